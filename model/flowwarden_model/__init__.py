@@ -1,0 +1,1 @@
+"""Features, the MGNN, and the methods around it. Tables in, arrays out; nothing here knows Kafka or Redis."""

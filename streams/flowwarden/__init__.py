@@ -1,0 +1,1 @@
+"""Intrusion detection for network flow records."""

@@ -1,0 +1,3 @@
+from flowwarden.commands import main
+
+main()

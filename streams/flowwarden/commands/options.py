@@ -1,0 +1,61 @@
+"""Turns groups of settings into a command's flags."""
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, get_args
+
+import click
+from pydantic import SecretStr
+from pydantic.fields import FieldInfo
+
+from flowwarden.settings import SECRETS, load_settings
+from flowwarden.settings.section import Section
+
+Command = Callable[..., Any]
+
+
+def with_settings(*sections: type[Section]) -> Callable[[Command], Command]:
+    """Give a command a flag for each setting of `sections`, and pass it the whole `Settings` as `settings`."""
+    fields = {name: field for section in sections for name, field in section.model_fields.items()}
+
+    def decorate(command: Command) -> Command:
+        @functools.wraps(command)
+        def run(config: Path | None, **arguments: Any) -> Any:
+            flags = {name: arguments.pop(name) for name in fields}
+            given = {name: value for name, value in flags.items() if value is not None}
+            return command(settings=load_settings(given, config), **arguments)
+
+        flagged: Command = run
+        for name, field in reversed(fields.items()):
+            flagged = _flag(name, field)(flagged)
+        return click.option(
+            "--config",
+            envvar="FLOWWARDEN_CONFIG",
+            type=click.Path(exists=True, dir_okay=False, path_type=Path),
+            help="TOML file of settings.",
+        )(flagged)
+
+    return decorate
+
+
+def describe_default(field: FieldInfo) -> str:
+    default = field.get_default(call_default_factory=True)
+    if isinstance(default, SecretStr):
+        return default.get_secret_value()
+    if isinstance(default, tuple | dict):
+        return ",".join(map(str, default))
+    return "" if default is None else str(default).lower() if isinstance(default, bool) else str(default)
+
+
+def _flag(name: str, field: FieldInfo) -> Callable[[Command], Command]:
+    flag = name.replace("_", "-")
+    text = field.description or ""
+    if default := describe_default(field):
+        text += f"  [default: {default}]"
+    if field.annotation is bool:
+        return click.option(f"--{flag}/--no-{flag}", name, default=None, help=text)
+    choices = [choice for choice in get_args(field.annotation) if isinstance(choice, str)]
+    # Other users of a host can read a command line, so help does not offer passwords as flags.
+    hidden = name in SECRETS and name.endswith("password")
+    return click.option(f"--{flag}", name, metavar="|".join(choices) or "VALUE", help=text, hidden=hidden)

@@ -1,0 +1,30 @@
+"""The flow table: what every format decodes to, and every later stage reads."""
+
+import polars as pl
+
+# Unknown is null, never zero. Bytes are IP bytes. A one-way record has null `dst_packets` and `dst_bytes`.
+FLOW_SCHEMA = pl.Schema(
+    {
+        "start": pl.Datetime("us", "UTC"),
+        "duration": pl.Float64(),
+        "src_ip": pl.String(),
+        "src_port": pl.UInt16(),
+        "dst_ip": pl.String(),
+        "dst_port": pl.UInt16(),
+        "protocol": pl.UInt8(),
+        "src_packets": pl.Int64(),
+        "src_bytes": pl.Int64(),
+        "dst_packets": pl.Int64(),
+        "dst_bytes": pl.Int64(),
+        "tcp_flags": pl.UInt8(),
+        "icmp_type": pl.UInt8(),
+        "icmp_code": pl.UInt8(),
+        "sampling_rate": pl.Int64(),
+        "exporter": pl.String(),
+        "id": pl.String(),
+        "label": pl.String(),
+    }
+)
+
+ICMP, TCP, UDP, ICMPV6 = 1, 6, 17, 58
+FIN, SYN, RST, PSH, ACK, URG = 1, 2, 4, 8, 16, 32

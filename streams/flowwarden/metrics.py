@@ -1,0 +1,38 @@
+"""Every metric that a worker exports."""
+
+from prometheus_client import Counter, Gauge, Histogram, disable_created_metrics
+
+disable_created_metrics()
+
+FLOWS = Counter(
+    "flowwarden_flows", "Records read, by outcome (scored, skipped, dead_lettered) and reason.", ["outcome", "reason"]
+)
+ATTACKS = Counter("flowwarden_attack_verdicts", "Flows that the model called an attack.")
+ALERTS = Counter("flowwarden_alerts", "Documents written to the alert topic.")
+HELD = Counter("flowwarden_alerts_held", "Attack verdicts held back, by stage (suppression, learning).", ["stage"])
+SUPPRESSED = Counter("flowwarden_suppressed", "Alerts and incidents hidden, by suppression.", ["suppression", "kind"])
+BATCH_SIZE = Histogram("flowwarden_batch_messages", "Messages in a batch.", buckets=[4**n for n in range(9)])
+LATENCY = Histogram(
+    "flowwarden_latency_seconds",
+    "From the Kafka timestamp of a batch's first message until the batch is scored.",
+    buckets=(0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 1, 5, 30, 300),
+)
+LAG = Gauge("flowwarden_lag_messages", "Messages not yet read.", ["topic", "partition"])
+LAST_PROGRESS = Gauge("flowwarden_last_progress_timestamp_seconds", "When the worker last finished a poll or a batch.")
+READY = Gauge("flowwarden_ready", "1 while the worker has a model and reaches Kafka.")
+EXPIRED = Counter("flowwarden_expired_messages", "Messages that retention deleted before they were read.", ["topic"])
+SILENT = Gauge("flowwarden_exporter_silent", "1 while an exporter that sent flows has stopped.", ["exporter"])
+
+MODEL = Gauge("flowwarden_model_info", "1 for the version in each role (active, shadow).", ["role", "version"])
+MODELS_REFUSED = Counter("flowwarden_models_refused", "Versions that failed their checks and were not served.")
+REDIS_UP = Gauge("flowwarden_redis_up", "1 while Redis answers.")
+SHADOW = Counter(
+    "flowwarden_shadow_flows", "Flows that the shadow version scored, by both verdicts.", ["active", "shadow"]
+)
+
+INCIDENTS = Counter("flowwarden_incident_events", "Incident documents written.", ["behaviour", "state"])
+SHED = Counter("flowwarden_incident_flows_shed", "Flows left out of incidents at a limit, by reason.", ["reason"])
+
+LEARNING = Gauge("flowwarden_learning", "1 while no site model or operator's model is active.")
+LEARNING_PROGRESS = Gauge("flowwarden_learning_progress", "From 0 to 1, by what is needed (flows, time).", ["need"])
+DRIFT = Gauge("flowwarden_drift_ratio", "Share of recent sampled flows that the site model flags, over its budget.")

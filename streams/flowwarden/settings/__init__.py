@@ -1,0 +1,68 @@
+"""All settings, and where their values come from: flags, then variables, then one TOML file."""
+
+import difflib
+import os
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+
+from pydantic import ValidationError
+
+from flowwarden.errors import UserError
+from flowwarden.settings.alerts import AlertSettings
+from flowwarden.settings.formats import FormatSettings
+from flowwarden.settings.incidents import IncidentSettings
+from flowwarden.settings.learning import LearningSettings
+from flowwarden.settings.servers import ServerSettings
+from flowwarden.settings.worker import DeviceSettings, WorkerSettings
+
+PREFIX = "FLOWWARDEN_"
+NOT_SETTINGS = {"FLOWWARDEN_CONFIG", "FLOWWARDEN_DATA"}
+
+
+class Settings(
+    LearningSettings, IncidentSettings, AlertSettings, FormatSettings, WorkerSettings, DeviceSettings, ServerSettings
+):
+    pass
+
+
+SECRETS = {name for name, field in Settings.model_fields.items() if "SecretStr" in str(field.annotation)}
+
+
+def load_settings(flags: Mapping[str, object] | None = None, config: Path | None = None) -> Settings:
+    variables = {
+        name.removeprefix(PREFIX).lower(): value
+        for name, value in os.environ.items()
+        if name.startswith(PREFIX) and name not in NOT_SETTINGS
+    }
+    values = (
+        _checked(_read_toml(config) if config else {}, f"{config}")
+        | _checked(variables, f"the {PREFIX}* variables")
+        | _checked(flags or {}, "the flags")
+    )
+    try:
+        return Settings.model_validate(values)
+    except ValidationError as error:
+        problems = (f"{'.'.join(map(str, problem['loc']))}: {problem['msg']}" for problem in error.errors())
+        raise UserError("bad setting " + "; ".join(problems)) from None
+
+
+def _read_toml(path: Path) -> dict[str, object]:
+    try:
+        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except ValueError as error:
+        raise UserError(f"{path} is not valid TOML: {error}") from None
+
+
+def _checked(given: Mapping[str, object], where: str) -> dict[str, object]:
+    """Refuse unknown keys, and read each secret that is given as NAME_file."""
+    values: dict[str, object] = {}
+    for key, value in given.items():
+        if key in Settings.model_fields:
+            values[key] = value
+        elif (secret := key.removesuffix("_file")) in SECRETS:
+            values[secret] = Path(str(value)).read_text().strip()
+        else:
+            nearest = difflib.get_close_matches(key, Settings.model_fields, n=1)
+            raise UserError(f"unknown setting {key!r} in {where}" + "".join(f"; did you mean {n!r}?" for n in nearest))
+    return values

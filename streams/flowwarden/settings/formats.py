@@ -1,0 +1,7 @@
+"""How records are read."""
+
+from flowwarden.settings.section import Section
+
+
+class FormatSettings(Section):
+    pass

@@ -1,0 +1,25 @@
+"""How a worker runs."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from flowwarden.settings.section import Section
+
+
+class DeviceSettings(Section):
+    device: str = Field("auto", pattern=r"^(auto|cpu|cuda(:\d+)?)$", description="auto, cpu, cuda or cuda:N.")
+
+
+class WorkerSettings(Section):
+    emit: Literal["attacks", "all"] = Field("attacks", description="Write alerts only, or a verdict for every flow.")
+    http: str = Field(
+        "127.0.0.1:9464", pattern=r"^.+:\d{1,5}$", description="host:port of /metrics, /healthz and /readyz."
+    )
+    batch_size: int = Field(16_384, ge=1, le=1_000_000, description="Messages that close a batch.")
+    batch_wait: float = Field(0.01, gt=0, le=5, description="Seconds after its first message that a batch closes.")
+    commit_interval: float = Field(0.5, gt=0, le=60, description="Seconds between commits.")
+    session_timeout: float = Field(20, ge=1, description="Seconds of silence after which a worker loses its share.")
+    stall_timeout: float = Field(120, gt=0, description="Seconds without progress after which a worker exits.")
+    silence_timeout: float = Field(900, gt=0, description="Seconds after which a quiet exporter raises an alarm.")
+    log_format: Literal["auto", "json", "text"] = Field("auto", description="auto is text on a terminal, else JSON.")

@@ -1,0 +1,50 @@
+"""How incidents, learning and suppressions plug into the scoring agent."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Protocol
+
+import faust
+import polars as pl
+
+from flowwarden.broker.topics import Topic
+from flowwarden.decisions import DecisionFeed
+from flowwarden.registry.serving import Serving
+from flowwarden.settings import Settings
+
+
+@dataclass(frozen=True)
+class Outgoing:
+    topic: str
+    value: bytes | None
+    key: bytes | None = None
+    partition: int = -1  # -1 leaves the choice to the key
+
+
+class Tap(Protocol):
+    """Sees every verdict. What it has to say is written in the transaction that commits those flows' offsets.
+
+    So a reader of committed records gets each flow's contribution exactly once, whatever crashes.
+    """
+
+    def observe(self, verdicts: pl.DataFrame, serving: Serving) -> None: ...
+
+    def drain(self) -> list[Outgoing]:
+        """Return, and forget, all that was observed since the last call."""
+
+
+# Given attack verdicts that no earlier stage held, returns a Boolean series: true for each one to hold back.
+Hold = Callable[[pl.DataFrame, Serving], pl.Series]
+
+
+@dataclass
+class Parts:
+    """What each feature's `attach(parts)` adds to, before anything connects."""
+
+    app: faust.App
+    settings: Settings
+    decisions: DecisionFeed
+    serving: Callable[[], Serving]
+    topics: list[Topic] = field(default_factory=list)
+    taps: list[Tap] = field(default_factory=list)
+    holds: dict[str, Hold] = field(default_factory=dict)
