@@ -1,7 +1,24 @@
-"""How flows become incidents."""
+"""How flows become incidents, and which networks are the site's own."""
 
-from flowwarden.settings.section import Section
+from ipaddress import IPv4Network, IPv6Network, ip_network
+from typing import Annotated
+
+from pydantic import Field, PlainValidator
+
+from flowwarden.settings.section import Listed, Section
+
+# Unlike pydantic's own network type, this says what is wrong with the text.
+Cidr = Annotated[IPv4Network | IPv6Network, PlainValidator(lambda value: ip_network(str(value), strict=False))]
+
+PRIVATE = "10.0.0.0/8 172.16.0.0/12 192.168.0.0/16 100.64.0.0/10 169.254.0.0/16 127.0.0.0/8 fc00::/7 fe80::/10 ::1/128"
 
 
-class IncidentSettings(Section):
-    pass
+class NetworkSettings(Section):
+    home_networks: Listed[Cidr] = Field(
+        tuple(map(ip_network, PRIVATE.split())),
+        description="The site's own networks, in CIDR form. They set network.direction and an incident's severity.",
+    )
+
+
+class IncidentSettings(NetworkSettings):
+    incidents: bool = Field(True, description="Group flows into incidents in the worker.")
