@@ -1,0 +1,106 @@
+"""The paper's three steps: grow a pool, drop its weak members, and choose how the rest vote."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.linear_model import LogisticRegression
+
+from flowwarden_model.ensemble.growing import Plan, grow_pool
+from flowwarden_model.ensemble.pool import Pool
+from flowwarden_model.ensemble.voting import AGGREGATIONS, Ensemble, voters
+
+LEAST_ROWS = 10  # of each class
+VALIDATION_SHARE, MOST_VALIDATION_ROWS = 0.15, 20_000
+# A member stays if its mean competence is at least this share of the best member's.
+LEAST_COMPETENCE = 0.95
+# Of the validation attacks that it recognises, it agrees with this share and abstains on the weakest of them.
+AGREEING_SHARE = 0.95
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """A reduced pool under each aggregation."""
+
+    ensembles: list[Ensemble]
+    errors: list[float]  # on the validation rows
+    odds: NDArray[np.float64]  # (members, neurons): each neuron's own log-odds of an attack
+
+    @property
+    def best(self) -> Ensemble:
+        # A tie goes to stacking, the last, whose scores are the finest.
+        return self.ensembles[-1 - int(np.argmin(self.errors[::-1]))]
+
+
+def fit_ensemble(features: NDArray[np.float32], attack: NDArray[np.bool_], seed: int = 0) -> Ensemble | None:
+    """Fit an ensemble to rows of finite features; None if either class has too few rows to learn from."""
+    if min(attack.sum(), (~attack).sum()) < LEAST_ROWS:
+        return None
+    return fit_candidates(features, attack, Plan(), seed).best
+
+
+def fit_candidates(features: NDArray[np.float32], attack: NDArray[np.bool_], plan: Plan, seed: int) -> Candidates:
+    if not np.isfinite(features).all():
+        raise ValueError("the ensemble needs finite features")
+    features, random = np.ascontiguousarray(features, np.float32), np.random.default_rng(seed)
+    held = _hold_out(attack, random)
+    pool, odds = grow_pool(features[~held], attack[~held], plan, random)
+
+    attack = attack[held]
+    winners, competent = pool.respond(features[held])
+    correct = (odds[np.arange(len(pool)), winners] > 0) == attack[:, None]
+    competence = competence_coefficients(competent & correct, attack)
+    kept = competence.mean(axis=1) >= LEAST_COMPETENCE * competence.mean(axis=1).max()
+    pool, odds, winners, competent = pool.select(kept), odds[kept], winners[:, kept], competent[:, kept]
+
+    plain = np.where(odds > 0, 1.0, -1.0)
+    weighted = np.where(odds > 0, competence[kept, 1:], -competence[kept, :1])
+    stacked, stacked_totals = _stack(pool, odds, winners, competent, attack)
+    ensembles, errors = [], []
+    for name, votes in zip(AGGREGATIONS, (plain, weighted, stacked), strict=True):
+        ensemble = Ensemble(pool, votes.astype(np.float32), name)
+        totals = stacked_totals if votes is stacked else ensemble.count(winners, competent)[0]
+        ensembles.append(replace(ensemble, agree_from=_agreeing_level(totals[attack])))
+        errors.append(float(np.mean((totals > 0) != attack)))
+    return Candidates(ensembles, errors, odds)
+
+
+def competence_coefficients(covered: NDArray[np.bool_], attack: NDArray[np.bool_]) -> NDArray[np.float64]:
+    """The paper's µ, (members, 2): the share of benign rows, and of attacks, that each member fires on correctly."""
+    return np.stack([covered[~attack].mean(axis=0), covered[attack].mean(axis=0)], axis=1)
+
+
+def _hold_out(attack: NDArray[np.bool_], random: np.random.Generator) -> NDArray[np.bool_]:
+    share = min(VALIDATION_SHARE, MOST_VALIDATION_ROWS / len(attack))
+    held = np.zeros(len(attack), bool)
+    for rows in (np.flatnonzero(~attack), np.flatnonzero(attack)):
+        held[random.choice(rows, max(2, round(share * len(rows))), replace=False)] = True
+    return held
+
+
+def _stack(
+    pool: Pool,
+    odds: NDArray[np.float64],
+    winners: NDArray[np.intp],
+    competent: NDArray[np.bool_],
+    attack: NDArray[np.bool_],
+) -> tuple[NDArray[np.float64], NDArray[np.float32]]:
+    """Weigh the members by logistic regression. Also gives each row's total from weights that did not see that row."""
+    inputs = odds[np.arange(len(pool)), winners] * voters(competent)
+
+    def weigh(rows: NDArray[np.bool_]) -> NDArray[np.float64]:
+        regression = LogisticRegression(C=0.01, fit_intercept=False)
+        weights: NDArray[np.float64] = regression.fit(inputs[rows], attack[rows]).coef_[0]
+        return weights
+
+    half = np.where(attack, attack.cumsum(), (~attack).cumsum()) % 2 == 0
+    totals = np.where(half, inputs @ weigh(~half), inputs @ weigh(half))
+    return odds * weigh(np.ones_like(half))[:, None], totals.astype(np.float32)
+
+
+def _agreeing_level(totals: NDArray[np.float32]) -> float:
+    recognised = totals[totals > 0]
+    if not len(recognised):
+        return 0.0
+    # Just under the quantile, so that rows tied with it agree; and no vote of 50 to 1 is a close one.
+    return min(float(np.quantile(recognised, 1 - AGREEING_SHARE, method="lower")) * 0.999, float(np.log(50)))

@@ -1,0 +1,87 @@
+"""Trains selective perceptrons. The paper gives neither the binary code nor the prototypes, so both are our choice.
+
+A member's cuts are those that best separate its sample's classes. It then splits the sample into groups of mostly one
+class, and makes a neuron of each: the prototype is the group's code, with every channel on which its rows differ blocked.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from sklearn.tree import DecisionTreeClassifier
+
+from flowwarden_model.ensemble.pool import WORD_BITS, Pool, encode
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The size of a pool, and what each member learns from."""
+
+    members: int = 16
+    words: int = 1
+    neurons: int = 256
+    firing: float = 0.95  # the fraction of its cluster at which a neuron fires
+    row_share: float = 0.8  # of each class
+    most_rows: int = 12_000  # of each class
+    feature_share: float = 0.3  # weighed at each split, which makes the members differ
+
+
+def grow_pool(
+    features: NDArray[np.float32], attack: NDArray[np.bool_], plan: Plan, random: np.random.Generator
+) -> tuple[Pool, NDArray[np.float64]]:
+    """A pool, and the log-odds of an attack among the rows of each of its neurons."""
+    members = [_grow_member(features, attack, plan, random) for _ in range(plan.members)]
+    *arrays, odds = (np.stack(part) for part in zip(*members, strict=True))
+    return Pool(*arrays), odds
+
+
+def _grow_member(
+    features: NDArray[np.float32], attack: NDArray[np.bool_], plan: Plan, random: np.random.Generator
+) -> tuple[NDArray[Any], ...]:
+    classes = [np.flatnonzero(~attack), np.flatnonzero(attack)]
+    sizes = [min(plan.most_rows, int(np.ceil(plan.row_share * len(rows)))) for rows in classes]
+    sample = np.concatenate(
+        [random.choice(rows, size, replace=False) for rows, size in zip(classes, sizes, strict=True)]
+    )
+    features, attack = features[sample], attack[sample]
+    # A capped class weighs as much as it did in the whole.
+    weights = np.repeat([len(rows) / size for rows, size in zip(classes, sizes, strict=True)], sizes)
+    weights /= weights.mean()
+
+    def split(inputs: NDArray[Any], groups: int) -> DecisionTreeClassifier:
+        seed = random.integers(2**31)
+        tree = DecisionTreeClassifier(
+            criterion="entropy", max_leaf_nodes=groups, max_features=plan.feature_share, random_state=seed
+        )
+        return tree.fit(inputs, attack, sample_weight=weights)
+
+    columns, cuts = _cuts(split(features, 2 * plan.words * WORD_BITS), features, plan.words * WORD_BITS, random)
+    bits = (features[:, columns] > cuts).astype(np.float32)
+    _, group = np.unique(split(bits, plan.neurons).apply(bits), return_inverse=True)
+
+    order = np.argsort(group)
+    codes, starts = encode(features[order], columns, cuts), np.flatnonzero(np.diff(group[order], prepend=-1))
+    prototypes = np.bitwise_and.reduceat(codes, starts)
+    clusters = ~(prototypes ^ np.bitwise_or.reduceat(codes, starts))
+    tolerances = ((1 - plan.firing) * np.bitwise_count(clusters).sum(axis=1)).astype(np.uint16)
+    odds = np.log((np.bincount(group, weights * attack) + 0.5) / (np.bincount(group, weights * ~attack) + 0.5))
+    # Spare places repeat earlier neurons, which win every tie.
+    places = np.arange(plan.neurons) % len(starts)
+    return columns, cuts, prototypes[places].T.copy(), clusters[places].T.copy(), tolerances[places], odds[places]
+
+
+def _cuts(
+    splitter: DecisionTreeClassifier, features: NDArray[np.float32], count: int, random: np.random.Generator
+) -> tuple[NDArray[np.int32], NDArray[np.float32]]:
+    """The `count` cuts that gained most. Where fewer separate the classes, values of random rows fill the code."""
+    tree = splitter.tree_
+    inner = np.flatnonzero(tree.children_left >= 0)
+    disorder = tree.impurity * tree.weighted_n_node_samples
+    gains = disorder[inner] - disorder[tree.children_left[inner]] - disorder[tree.children_right[inner]]
+    best = inner[np.argsort(-gains, kind="stable")]
+    chosen = list(dict.fromkeys(zip(tree.feature[best], tree.threshold[best], strict=True)))
+    spare = random.integers(features.shape[1], size=count)
+    chosen += zip(spare, features[random.integers(len(features), size=count), spare], strict=True)
+    columns, cuts = zip(*chosen[:count], strict=True)
+    return np.array(columns, np.int32), np.array(cuts, np.float32)
