@@ -1,0 +1,154 @@
+"""A recipe turns a table into a network's inputs. It is stored in the model file, so training and serving agree."""
+
+import math
+from functools import cached_property
+from typing import Annotated
+
+import numpy as np
+import polars as pl
+from msgspec import Meta, Struct
+
+from flowwarden_model.errors import ModelError
+from flowwarden_model.flow_features import FEATURE_NAMES, GROUPS, RECIPE, flow_features, group_values
+from flowwarden_model.folded import Matrix
+
+Usual = dict[str, float | str | None]
+_QUOTED_BY_MODE = {"protocol", "tcp_flags", "client_port", "service_port", "unanswered", "view"}
+
+
+class FlowRecipe(Struct, frozen=True, tag_field="name", tag=RECIPE):
+    """The features of a flow table. `fields` gives, for each input, the key of the group that it belongs to."""
+
+    @property
+    def columns(self) -> tuple[str, ...]:
+        return ()
+
+    @property
+    def fields(self) -> tuple[str, ...]:
+        return tuple(group.key for group in GROUPS for _ in group.features)
+
+    def features(self, table: pl.DataFrame) -> Matrix:
+        try:
+            return flow_features(table)
+        except pl.exceptions.ColumnNotFoundError as error:
+            raise ModelError(f"this model reads flows, and the table is not one: {error}") from None
+
+    def usual(self, table: pl.DataFrame) -> Usual:
+        values = {key: pl.Series(column, nan_to_null=True) for key, column in group_values(table).items()}
+        return {key: _typical(column, key in _QUOTED_BY_MODE) for key, column in values.items()}
+
+
+class Number(Struct, frozen=True, tag="number"):
+    """One input for each span between `knots`, rising from 0 to 1 across it. Knots are on the scale of `logged`."""
+
+    name: str
+    knots: Annotated[tuple[float, ...], Meta(min_length=2)]
+    flag_missing: bool = False
+
+    def __post_init__(self) -> None:
+        with np.errstate(all="ignore"):
+            spans = np.diff(np.array(self.knots, np.float32))
+        if not (np.isfinite(spans) & (spans > 1e-30)).all():
+            raise ValueError(f"the knots of {self.name!r} do not rise")
+
+    @property
+    def width(self) -> int:
+        return len(self.knots) - 1 + self.flag_missing
+
+
+class Category(Struct, frozen=True, tag="category"):
+    """One input for each of `values`. Any other value sets none of them."""
+
+    name: str
+    values: Annotated[tuple[str, ...], Meta(min_length=1)]
+
+    @property
+    def width(self) -> int:
+        return len(self.values)
+
+
+class TableRecipe(Struct, frozen=True, dict=True, tag_field="name", tag="table-1"):
+    """The named columns of any table. `label` is the column that held the classes, and `benign` the benign one."""
+
+    encodings: Annotated[tuple[Number | Category, ...], Meta(min_length=1)]
+    label: str = "label"
+    benign: tuple[str, ...] = ()
+
+    @cached_property
+    def columns(self) -> tuple[str, ...]:
+        return tuple(encoding.name for encoding in self.encodings)
+
+    @cached_property
+    def fields(self) -> tuple[str, ...]:
+        return tuple(encoding.name for encoding in self.encodings for _ in range(encoding.width))
+
+    def features(self, table: pl.DataFrame) -> Matrix:
+        out = np.zeros((len(self.fields), table.height), np.float32)
+        at = 0
+        for encoding, column in zip(self.encodings, self._select(table), strict=True):
+            inputs = out[at : at + encoding.width]
+            at += encoding.width
+            if isinstance(encoding, Category):
+                codes = texts(column).cast(pl.Enum(encoding.values), strict=False).to_physical().to_numpy()
+                np.equal(codes, np.arange(encoding.width, dtype=codes.dtype)[:, None], out=inputs, casting="unsafe")
+                continue
+            values = logged(numbers(column))
+            knots = np.array(encoding.knots, np.float32)[:, None]
+            spans = inputs[: len(knots) - 1]
+            np.subtract(np.fmax(values, knots[0]), knots[:-1], out=spans)  # a missing value counts as the least
+            spans /= knots[1:] - knots[:-1]
+            spans.clip(0, 1, out=spans)
+            if encoding.flag_missing:
+                inputs[-1] = np.isnan(values)
+        return out.T
+
+    def usual(self, table: pl.DataFrame) -> Usual:
+        return {
+            encoding.name: _typical(texts(column), True)
+            if isinstance(encoding, Category)
+            else _typical(numbers(column).fill_nan(None), False)
+            for encoding, column in zip(self.encodings, self._select(table), strict=True)
+        }
+
+    def _select(self, table: pl.DataFrame) -> list[pl.Series]:
+        found = {plain(name): name for name in reversed(table.columns)} | {name: name for name in table.columns}
+        names = [found.get(name) or found.get(plain(name)) for name in self.columns]
+        if missing := [wanted for wanted, name in zip(self.columns, names, strict=True) if name is None]:
+            shown = ", ".join(missing[:8]) + (", ..." if len(missing) > 8 else "")
+            raise ModelError(f"the table lacks {len(missing)} of the model's {len(names)} columns: {shown}")
+        return [table.get_column(name) for name in names if name is not None]
+
+
+Recipe = FlowRecipe | TableRecipe
+
+
+def input_names(recipe: Recipe) -> tuple[str, ...]:
+    """What a person calls each input. All the inputs of a table's column go by its name."""
+    return FEATURE_NAMES if isinstance(recipe, FlowRecipe) else recipe.fields
+
+
+def plain(name: str) -> str:
+    return name.strip().casefold()
+
+
+def texts(column: pl.Series) -> pl.Series:
+    return column.cast(pl.String).str.strip_chars().str.to_lowercase().fill_null("")
+
+
+def numbers(column: pl.Series) -> pl.Series:
+    """Whatever is not a number becomes null."""
+    if not (column.dtype.is_numeric() or column.dtype == pl.Boolean):
+        column = column.cast(pl.String).str.strip_chars()
+    return column.cast(pl.Float64, strict=False)
+
+
+def logged(column: pl.Series) -> Matrix:
+    """Counts and rates span many orders of magnitude. Null becomes NaN, and infinity stays."""
+    values = column.to_numpy()
+    return np.asarray(np.copysign(np.log1p(np.abs(values)), values), np.float32)
+
+
+def _typical(column: pl.Series, by_mode: bool) -> float | str | None:
+    known = column.drop_nulls()
+    value = known.mode().min() if by_mode else known.quantile(0.5, "lower")
+    return value if isinstance(value, str) or (isinstance(value, float) and math.isfinite(value)) else None
