@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from flowwarden.flow import FLOW_SCHEMA
 from flowwarden_model.model import Model
 
 
@@ -15,3 +16,8 @@ def judge(flows: pl.DataFrame, model: Model) -> pl.DataFrame:
             pl.Series("class_index", verdicts.class_index),
         ]
     )
+
+
+def trial_table(model: Model) -> pl.DataFrame:
+    """One record of which nothing is known: any sound model scores it."""
+    return pl.DataFrame(schema=dict(FLOW_SCHEMA) | dict.fromkeys(model.columns, pl.String())).clear(1)

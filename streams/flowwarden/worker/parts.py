@@ -7,18 +7,12 @@ from typing import Protocol
 import faust
 import polars as pl
 
+from flowwarden.broker.sender import Outgoing
 from flowwarden.broker.topics import Topic
 from flowwarden.decisions import DecisionFeed
 from flowwarden.registry.serving import Serving
 from flowwarden.settings import Settings
-
-
-@dataclass(frozen=True)
-class Outgoing:
-    topic: str
-    value: bytes | None
-    key: bytes | None = None
-    partition: int = -1  # -1 leaves the choice to the key
+from flowwarden.worker.source import Source
 
 
 class Tap(Protocol):
@@ -48,3 +42,4 @@ class Parts:
     topics: list[Topic] = field(default_factory=list)
     taps: list[Tap] = field(default_factory=list)
     holds: dict[str, Hold] = field(default_factory=dict)
+    sources: list[Source] = field(default_factory=list)

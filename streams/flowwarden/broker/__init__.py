@@ -1,0 +1,1 @@
+"""Kafka and Redis as flowwarden uses them: clients, topics, and writing with acknowledgement."""

@@ -1,0 +1,49 @@
+"""Reading and writing a topic from a command, outside any consumer group."""
+
+from collections.abc import Iterable, Iterator
+from typing import Any
+
+import kafka
+
+from flowwarden.broker import clients
+from flowwarden.broker.topics import DEAD_LETTER_BYTES
+from flowwarden.errors import UserError
+from flowwarden.settings.servers import ServerSettings
+
+
+def read(settings: ServerSettings, topic: str, *, follow: bool = False, last: int | None = None) -> Iterator[Any]:
+    """Yield a topic's committed records up to its present end, or for ever; `last` limits the past of each partition."""
+    options = {"isolation_level": "read_committed", "allow_auto_create_topics": False, "check_crcs": False}
+    with clients.python_client(kafka.KafkaConsumer, settings, auto_offset_reset="earliest", **options) as consumer:
+        if not (numbers := consumer.partitions_for_topic(topic)):
+            raise UserError(f"there is no topic {topic!r}; a worker creates it when it starts")
+        partitions = [kafka.TopicPartition(topic, number) for number in numbers]
+        consumer.assign(partitions)
+        ends = consumer.end_offsets(partitions)
+        for partition, oldest in consumer.beginning_offsets(partitions).items():
+            consumer.seek(partition, oldest if last is None else max(oldest, ends[partition] - last))
+        while follow or any(consumer.position(partition) < end for partition, end in ends.items()):
+            for partition, records in consumer.poll(timeout_ms=200, max_records=5000).items():
+                yield from (record for record in records if follow or record.offset < ends[partition])
+
+
+def write(settings: ServerSettings, topic: str, batches: Iterable[Iterable[bytes | None]]) -> int:
+    """Write the messages, and return how many once the broker has them all."""
+    options = {"linger_ms": 5, "batch_size": 256 << 10, "max_request_size": DEAD_LETTER_BYTES}
+    written = 0
+    with clients.python_client(kafka.KafkaProducer, settings, **options) as producer:
+        partitions = sorted(producer.partitions_for(topic))
+        for batch in batches:
+            # A run of 500 messages for each partition in turn keeps requests large and spreads the load.
+            sent = [
+                producer.send(
+                    topic, value, key=b"" if value is None else None, partition=partitions[n // 500 % len(partitions)]
+                )
+                for n, value in enumerate(batch, written)
+            ]
+            producer.flush()
+            for future in sent:
+                if future.failed():
+                    raise UserError(f"the topic {topic!r} refused a message: {future.exception}")
+            written += len(sent)
+    return written

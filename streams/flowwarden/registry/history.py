@@ -1,0 +1,62 @@
+"""Which version is active: the activations on record, applied in the order in which Kafka stored them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Literal
+
+import msgspec
+
+VERSIONS, ACTIVATIONS = "version", "activation"  # kinds of decision
+
+
+class Published(msgspec.Struct, frozen=True):
+    sha256: str
+    size: int
+    at: datetime
+    by: str
+    note: str = ""
+    pruned: bool = False
+
+
+class Activation(msgspec.Struct, frozen=True):
+    action: Literal["activate", "rollback", "shadow"]
+    version: str | None  # none ends a shadow, or rolls back to the shipped model
+    at: datetime
+    by: str
+    only_if_first: bool = False
+
+
+@dataclass
+class History:
+    events: list[Activation] = field(default_factory=list)
+    # The active version is last; a rollback returns to the one before it.
+    line: list[str] = field(default_factory=list)
+    shadow: str | None = None
+
+    @property
+    def active(self) -> str | None:
+        return self.line[-1] if self.line else None
+
+    @classmethod
+    def of(cls, records: Iterable[Any]) -> "History":
+        history = cls()
+        for event in msgspec.convert(list(records), list[Activation]):
+            history._apply(event)
+        return history
+
+    def _apply(self, event: Activation) -> None:
+        if event.only_if_first and any(earlier.action != "shadow" for earlier in self.events):
+            return
+        self.events.append(event)
+        if event.action == "shadow":
+            self.shadow = event.version
+            return
+        if event.action == "rollback":
+            # Naming the target makes two rollbacks at once go back one step, not two.
+            while self.line and self.active != event.version:
+                self.line.pop()
+        if event.version and event.version != self.active:
+            self.line.append(event.version)
+        if self.shadow == self.active:
+            self.shadow = None

@@ -1,0 +1,20 @@
+<!-- The local stack's broker: Apache Kafka's own jars, resolved through the user's Maven settings. -->
+<project>
+  <modelVersion>4.0.0</modelVersion>
+  <groupId>flowwarden</groupId>
+  <artifactId>local-kafka</artifactId>
+  <version>1</version>
+  <packaging>pom</packaging>
+  <dependencies>
+    <dependency>
+      <groupId>org.apache.kafka</groupId>
+      <artifactId>kafka_2.13</artifactId>
+      <version>4.1.1</version>
+    </dependency>
+    <dependency>
+      <groupId>org.slf4j</groupId>
+      <artifactId>slf4j-simple</artifactId>
+      <version>1.7.36</version>
+    </dependency>
+  </dependencies>
+</project>

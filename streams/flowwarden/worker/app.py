@@ -1,0 +1,133 @@
+"""Puts the worker together, and runs it until it is told to stop or something fails."""
+
+import asyncio
+import contextlib
+import gc
+import logging
+import signal
+import threading
+import time
+from collections.abc import Callable
+from typing import cast
+
+import faust
+import redis
+
+from flowwarden.broker import clients
+from flowwarden.broker.topics import ensure_topics, scoring_topics
+from flowwarden.decisions import DecisionFeed
+from flowwarden.registry import Registry
+from flowwarden.registry.serving import Serving
+from flowwarden.registry.watcher import Watcher
+from flowwarden.settings import Settings
+from flowwarden.worker import endpoints, reports
+from flowwarden.worker.exporters import Exporters
+from flowwarden.worker.health import Health
+from flowwarden.worker.parts import Parts
+from flowwarden.worker.scoring import Scoring
+from flowwarden.worker.shadow import Shadow
+from flowwarden.worker.source import Source
+
+# Holds apply in this order.
+FEATURES: list[Callable[[Parts], None]] = []
+REPORT_INTERVAL = 1.0
+
+log = logging.getLogger(__name__)
+
+
+class App(faust.App):
+    class BootStrategy(faust.App.BootStrategy):
+        enable_kafka = False  # each `Source` does the group work, through librdkafka
+        enable_web = False
+        enable_sensors = False
+
+    async def on_started(self) -> None:
+        """Faust would wait here for its tables to recover, and we have none."""
+
+
+class Worker:
+    """Build it inside a running event loop."""
+
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._stopping = threading.Event()
+        self._registry = Registry(settings, DecisionFeed(settings))
+        self._watcher = Watcher(self._registry, settings.device)
+        self._shadow = Shadow()
+        self._exporters = Exporters(settings.silence_timeout)
+        self._app = App(settings.group, datadir=settings.state_dir.expanduser() / "faust")
+        parts = Parts(self._app, settings, self._registry.feed, lambda: cast(Serving, self._watcher.serving))
+        parts.topics += scoring_topics(settings)
+        parts.taps += [self._shadow, self._exporters]
+        scoring = Scoring(parts)
+        senders = [scoring.alerts, scoring.dead_letters]
+        parts.sources.append(Source(self._app, settings, settings.group, settings.flow_topics, scoring, senders))
+        for attach in FEATURES:
+            attach(parts)
+        self._parts = parts
+
+    async def run(self) -> None:
+        """Returns after a clean drain. On the first error it raises at once, and the caller must end the process."""
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, self._stopping.set)
+        health = Health(self._settings)
+        endpoints.serve(self._settings, health)
+        await asyncio.gather(_in_thread(lambda: health.watch(self._stopping)), self._serve(health))
+
+    async def _serve(self, health: Health) -> None:
+        await _in_thread(self._connect)
+        health.waiting_for = "the active model version"
+        upkeep = [_in_thread(lambda: self._watcher.run(self._stopping)), _in_thread(lambda: self._report(health))]
+        await asyncio.gather(self._score(health), *upkeep)
+        log.info("stopped")
+
+    def _connect(self) -> None:
+        while not self._stopping.is_set():
+            try:
+                ensure_topics(self._settings, self._parts.topics)
+                return self._registry.feed.start()
+            except clients.Unavailable as error:
+                log.error("%s", error)
+                self._stopping.wait(1)
+        return None
+
+    async def _score(self, health: Health) -> None:
+        while self._watcher.serving is None:
+            if self._stopping.is_set():
+                return
+            await asyncio.sleep(0.02)
+        await self._app.start()
+        self._app.flow_control.resume()
+        # Batches make no reference cycles, so a full collection would only walk what start-up left behind.
+        gc.freeze()
+        gc.set_threshold(200_000, 20, 20)
+        for source in self._parts.sources:
+            source.reader.open()
+        health.readers = [source.reader for source in self._parts.sources]
+        health.waiting_for = None
+        await asyncio.gather(*(source.run(self._stopping) for source in self._parts.sources))
+
+    def _report(self, health: Health) -> None:
+        store, group = self._registry.store, self._settings.group
+        while not self._stopping.wait(REPORT_INTERVAL):
+            others: list[reports.Report] = []
+            with contextlib.suppress(redis.RedisError):  # the watcher reports an outage
+                others += reports.read(store, group).values()
+            serving = self._watcher.serving
+            report = reports.Report(
+                worker=clients.client_id(),
+                at=time.time(),
+                version=serving.model.version if serving else None,
+                trusted=bool(serving and serving.trusted),
+                not_ready=health.not_ready,
+                model_problem=self._watcher.problem,
+                shadow=self._shadow.comparison,
+                silent_exporters=self._exporters.check([other.exporters for other in others], health.reading_since),
+                exporters=self._exporters.last_heard(),
+            )
+            with contextlib.suppress(redis.RedisError):
+                reports.publish(store, group, report)
+
+
+def _in_thread(work: Callable[[], None]) -> asyncio.Future[None]:
+    return asyncio.ensure_future(asyncio.to_thread(work))

@@ -1,0 +1,50 @@
+"""The worker's log: one JSON object a line, or plain text for a person at a terminal."""
+
+import json
+import logging
+import sys
+import time
+from datetime import UTC, datetime
+
+REPEAT_AFTER = 30
+CHATTY = {"faust": logging.WARNING, "mode": logging.WARNING, "kafka": logging.CRITICAL}
+
+
+class JsonFormatter(logging.Formatter):
+    def format(self, record: logging.LogRecord) -> str:
+        entry = {
+            "time": datetime.fromtimestamp(record.created, UTC).isoformat(timespec="milliseconds"),
+            "level": record.levelname.lower(),
+            "logger": record.name,
+            "pid": record.process,
+            "message": record.getMessage(),
+        }
+        if record.exc_info:
+            entry["traceback"] = self.formatException(record.exc_info)
+        return json.dumps(entry)
+
+
+class Seldom(logging.Filter):
+    """In an outage each of librdkafka's clients reports each failed connection; one line of a kind is enough."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._next: dict[str, float] = {}
+
+    def filter(self, record: logging.LogRecord) -> bool:
+        kind = record.getMessage().partition(" ")[0]
+        if time.monotonic() < self._next.get(kind, 0):
+            return False
+        self._next[kind] = time.monotonic() + REPEAT_AFTER
+        return True
+
+
+def configure(log_format: str) -> None:
+    text = log_format == "text" or (log_format == "auto" and sys.stderr.isatty())
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)-7s %(message)s") if text else JsonFormatter())
+    logging.basicConfig(level=logging.INFO, handlers=[handler], force=True)
+    logging.captureWarnings(True)
+    logging.getLogger("librdkafka").addFilter(Seldom())
+    for name, level in CHATTY.items():
+        logging.getLogger(name).setLevel(level)

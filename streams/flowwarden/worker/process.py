@@ -1,0 +1,80 @@
+"""The worker as a process: one of them, or several on a host."""
+
+import asyncio
+import logging
+import multiprocessing
+import multiprocessing.connection
+import os
+import signal
+import sys
+import threading
+from typing import NoReturn
+
+from flowwarden.errors import UserError
+from flowwarden.settings import Settings
+from flowwarden.worker import logs
+
+# A worker scales by processes. Thread pools inside one cost CPU and gain nothing on batches this small.
+ONE_THREAD = ("POLARS_MAX_THREADS", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS")
+
+log = logging.getLogger(__name__)
+
+
+def run_one(settings: Settings) -> NoReturn:
+    for variable in ONE_THREAD:
+        os.environ.setdefault(variable, "1")
+    logs.configure(settings.log_format)
+    asyncio.run(_work(settings))
+
+
+async def _work(settings: Settings) -> NoReturn:
+    from flowwarden.worker.app import Worker  # numpy and polars read their thread counts when they are imported
+
+    status = 1
+    try:
+        await Worker(settings).run()
+        status = 0
+    except (UserError, OSError) as error:
+        log.critical("%s", error)
+    except Exception:
+        log.critical("exiting after an error of ours; what was not committed will be read again", exc_info=True)
+    # Unwinding would close the consumers, and closing commits. It could also hang on whatever stalled.
+    sys.stderr.flush()
+    os._exit(status)
+
+
+def run_many(settings: Settings, count: int) -> int:
+    """Run `count` workers until one ends or we are signalled, then drain the rest. Returns the exit status."""
+    context = multiprocessing.get_context("spawn")
+    children = [context.Process(target=_run_child, args=(_numbered(settings, n),)) for n in range(count)]
+
+    def drain(*_: object) -> None:
+        for child in children:
+            child.terminate()
+
+    for child in children:
+        child.start()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        signal.signal(number, drain)
+    multiprocessing.connection.wait([child.sentinel for child in children])
+    drain()
+    for child in children:
+        child.join()
+    return int(any(child.exitcode for child in children))
+
+
+def _run_child(settings: Settings) -> NoReturn:
+    def end_with_parent() -> None:
+        if parent := multiprocessing.parent_process():
+            parent.join()
+            os.kill(os.getpid(), signal.SIGTERM)
+
+    threading.Thread(target=end_with_parent, daemon=True).start()
+    run_one(settings)
+
+
+def _numbered(settings: Settings, number: int) -> Settings:
+    host, _, port = settings.http.rpartition(":")
+    if "http" not in settings.model_fields_set or int(port) == 0:
+        return settings
+    return settings.model_copy(update={"http": f"{host}:{int(port) + number}"})

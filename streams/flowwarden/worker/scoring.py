@@ -1,0 +1,141 @@
+"""What the scoring agent does with a batch: decode, judge, hold back, alert, and dead-letter the rest."""
+
+import functools
+import logging
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import polars as pl
+from confluent_kafka import Message
+
+from flowwarden import dead_letters, metrics
+from flowwarden.alerts import AlertWriter
+from flowwarden.broker.sender import Outgoing, Sender
+from flowwarden.formats import Decoder, Rejected
+from flowwarden.registry.serving import Serving
+from flowwarden.verdicts import judge, trial_table
+from flowwarden.worker.checkpoint import Partition
+from flowwarden.worker.parts import Parts
+from flowwarden.worker.reader import Batch
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """All that some messages come to. Nothing has been sent yet, so it can be thrown away and made again."""
+
+    messages: Sequence[Message]
+    verdicts: pl.DataFrame
+    alerts: list[bytes]
+    held: dict[str, int]
+    skipped: dict[str, int]
+    rejected: list[Rejected]
+
+
+class Scoring:
+    def __init__(self, parts: Parts) -> None:
+        settings = parts.settings
+        self.alerts = Sender(settings, settings.alert_topic)
+        self.dead_letters = Sender(settings, settings.dead_letter_topic, {"compression.type": "gzip"})
+        self._parts = parts
+        self._writer = AlertWriter(settings)
+        self._decoder = functools.lru_cache(2)(lambda columns: Decoder(settings, columns))
+
+    def assigned(self, partitions: Sequence[Partition]) -> None:
+        self.alerts.connect()
+
+    def handle(self, batch: Batch) -> None:
+        if not batch.messages:
+            return
+        serving = self._parts.serving()  # read once: a swap takes effect between two batches
+        try:
+            outcomes = [self._outcome(batch.messages, serving)]
+        except Exception as error:
+            outcomes = self._isolate(batch.messages, serving, error)
+        for outcome in outcomes:
+            self._send(outcome, serving)
+        metrics.BATCH_SIZE.observe(len(batch.messages))
+        metrics.LATENCY.observe(max(0.0, time.time() - batch.messages[0].timestamp()[1] / 1000))
+
+    def drain(self) -> list[Outgoing]:
+        return [record for tap in self._parts.taps for record in tap.drain()]
+
+    def revoked(self) -> None:
+        self.drain()
+
+    def _outcome(self, messages: Sequence[Message], serving: Serving) -> Outcome:
+        decoded = self._decoder(tuple(serving.model.columns)).decode(list(map(Message.value, messages)))
+        verdicts = judge(decoded.flows, serving.model)
+        outgoing, held = self._outgoing(verdicts, serving)
+        alerts = self._writer.encode(_with_origin(outgoing, messages), serving.model) if outgoing.height else []
+        return Outcome(messages, verdicts, alerts, held, decoded.skipped, decoded.rejected)
+
+    def _outgoing(self, verdicts: pl.DataFrame, serving: Serving) -> tuple[pl.DataFrame, dict[str, int]]:
+        """The verdicts to write, and how many attack verdicts each stage held back."""
+        rows = verdicts["attack"].arg_true()
+        passing = verdicts[rows]
+        held: dict[str, pl.Series] = {}
+        for stage, hold in self._parts.holds.items():
+            if passing.height and (holding := hold(passing, serving)).any():
+                held[stage] = rows.filter(holding)
+                passing, rows = passing.filter(~holding), rows.filter(~holding)
+        counts = {stage: len(stopped) for stage, stopped in held.items()}
+        if self._parts.settings.emit == "attacks":
+            return passing, counts
+        stages = pl.Series("held", dtype=pl.String).clear(verdicts.height)
+        for stage, stopped in held.items():
+            stages = stages.scatter(stopped, stage)
+        return verdicts.hstack([stages]), counts
+
+    def _isolate(self, messages: Sequence[Message], serving: Serving, error: Exception) -> list[Outcome]:
+        """Halve a batch that raised until the messages at fault stand alone. Raises if the fault is ours."""
+        judge(trial_table(serving.model), serving.model)
+        nothing = self._outcome([], serving)
+        outcomes: list[Outcome] = []
+        failures = 0
+        suspects = [(messages, error)]
+        while suspects:
+            part, cause = suspects.pop()
+            if len(part) == 1:
+                failures += 1
+                rejected = Rejected(0, "scoring_error", f"{type(cause).__name__}: {cause}")
+                outcomes.append(replace(nothing, messages=part, rejected=[rejected]))
+                continue
+            for half in (part[: len(part) // 2], part[len(part) // 2 :]):
+                try:
+                    outcomes.append(self._outcome(half, serving))
+                except Exception as again:
+                    suspects.append((half, again))
+        if failures > 1 and not any(outcome.verdicts.height for outcome in outcomes):
+            raise error
+        log.error("%d of %d messages could not be scored", failures, len(messages), exc_info=error)
+        return outcomes
+
+    def _send(self, outcome: Outcome, serving: Serving) -> None:
+        self.alerts.send(outcome.alerts)
+        for rejected in outcome.rejected:
+            dead_letters.send(self.dead_letters, outcome.messages[rejected.message], rejected)
+            metrics.FLOWS.labels("dead_lettered", rejected.reason).inc()
+        if outcome.verdicts.height:
+            for tap in self._parts.taps:
+                tap.observe(outcome.verdicts, serving)
+        metrics.FLOWS.labels("scored", "").inc(outcome.verdicts.height)
+        metrics.ATTACKS.inc(outcome.verdicts["attack"].sum())
+        metrics.ALERTS.inc(len(outcome.alerts))
+        for reason, count in outcome.skipped.items():
+            metrics.FLOWS.labels("skipped", reason).inc(count)
+        for stage, count in outcome.held.items():
+            metrics.HELD.labels(stage).inc(count)
+
+
+def _with_origin(verdicts: pl.DataFrame, messages: Sequence[Message]) -> pl.DataFrame:
+    sources = list(map(messages.__getitem__, verdicts["message"].to_list()))
+    return verdicts.hstack(
+        [
+            pl.Series("topic", list(map(Message.topic, sources)), pl.String),
+            pl.Series("partition", list(map(Message.partition, sources)), pl.Int32),
+            pl.Series("offset", list(map(Message.offset, sources)), pl.Int64),
+        ]
+    )

@@ -1,0 +1,57 @@
+"""Scores live traffic with the shadow version, and counts where it differs. It never alerts."""
+
+import logging
+
+import msgspec
+import numpy as np
+import polars as pl
+
+from flowwarden import metrics
+from flowwarden.broker.sender import Outgoing
+from flowwarden.registry.serving import Serving
+
+log = logging.getLogger(__name__)
+
+
+class Comparison(msgspec.Struct):
+    active: str
+    shadow: str
+    flows: int = 0
+    active_alerts: int = 0
+    shadow_alerts: int = 0
+    disagreements: int = 0
+    problem: str | None = None
+
+
+class Shadow:
+    def __init__(self) -> None:
+        self.comparison: Comparison | None = None
+
+    def observe(self, verdicts: pl.DataFrame, serving: Serving) -> None:
+        if serving.shadow is None:
+            self.comparison = None
+            return
+        pair = serving.model.version, serving.shadow.version
+        if self.comparison is None or (self.comparison.active, self.comparison.shadow) != pair:
+            self.comparison = Comparison(*pair)
+        try:
+            theirs = serving.shadow.score(verdicts).attack
+        except Exception as error:  # a version on trial must not disturb the one that serves
+            if self.comparison.problem is None:
+                log.error("the shadow version %s cannot score this traffic: %s", pair[1], error)
+            self.comparison.problem = str(error)
+            return
+        neither, only_shadow, only_active, both = np.bincount(
+            2 * verdicts["attack"].to_numpy() + theirs, minlength=4
+        ).tolist()
+        self.comparison.flows += verdicts.height
+        self.comparison.active_alerts += only_active + both
+        self.comparison.shadow_alerts += only_shadow + both
+        self.comparison.disagreements += only_active + only_shadow
+        metrics.SHADOW.labels("benign", "benign").inc(neither)
+        metrics.SHADOW.labels("benign", "attack").inc(only_shadow)
+        metrics.SHADOW.labels("attack", "benign").inc(only_active)
+        metrics.SHADOW.labels("attack", "attack").inc(both)
+
+    def drain(self) -> list[Outgoing]:
+        return []
