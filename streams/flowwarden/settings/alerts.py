@@ -1,7 +1,21 @@
-"""What alerts look like."""
+"""What alerts look like, and where the console listens."""
+
+from typing import Literal
+
+from pydantic import Field, SecretStr
 
 from flowwarden.settings.section import Section
 
 
 class AlertSettings(Section):
-    pass
+    alert_schema: Literal["ecs", "ocsf"] = Field(
+        "ecs", description="Write alerts and incidents as Elastic Common Schema or as OCSF Detection Findings."
+    )
+    reasons: bool = Field(True, description="Say in each alert which features drove its score.")
+
+
+class ConsoleSettings(Section):
+    console: str = Field(
+        "127.0.0.1:9465", pattern=r"^.+:\d{1,5}$", description="host:port of the console; beyond loopback, set a token."
+    )
+    console_token: SecretStr | None = Field(None, min_length=16, description="Secret that the console asks for.")

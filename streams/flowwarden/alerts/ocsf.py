@@ -1,0 +1,125 @@
+"""ECS documents as OCSF Detection Findings, and back. A leaf may be one value, or a column of them."""
+
+from collections.abc import Mapping
+from datetime import datetime
+from typing import Any
+
+import polars as pl
+
+from flowwarden.alerts.template import Document, Plain
+from flowwarden.alerts.vocabulary import SEVERITIES
+
+OCSF_VERSION = "1.6.0"
+_FINDINGS, _DETECTION_FINDING = 2, 2004
+_ACTIVITIES = {"open": 1, "update": 2, "close": 3}
+_SEVERITY_IDS = dict(zip(SEVERITIES, (2, 3, 4, 5), strict=True))
+_DIRECTION_IDS = {"inbound": 1, "outbound": 2, "internal": 3, "external": 99}
+
+# Fields that move as they are. Whatever does not move stays under `unmapped`, so that nothing is lost.
+_MOVES = {
+    "message": "finding_info.title",
+    "event.id": "finding_info.uid",
+    "event.reason": "finding_info.desc",
+    "rule.version": "finding_info.analytic.version",
+    "source.ip": "evidences.src_endpoint.ip",
+    "source.port": "evidences.src_endpoint.port",
+    "destination.ip": "evidences.dst_endpoint.ip",
+    "destination.port": "evidences.dst_endpoint.port",
+    "network.transport": "evidences.connection_info.protocol_name",
+    "network.community_id": "evidences.connection_info.community_uid",
+}
+
+
+def to_ocsf(ecs: Document) -> Document:
+    rest = _copy(ecs)
+    event, network, ours = rest["event"], rest.get("network", {}), rest["flowwarden"]
+    activity = _ACTIVITIES[ours.get("state", "open")]
+    analytic = {"name": ours["behaviour"], "type_id": 2} if "behaviour" in ours else {"name": "MGNN", "type_id": 4}
+    finding: Document = {
+        "class_uid": _DETECTION_FINDING,
+        "category_uid": _FINDINGS,
+        "activity_id": activity,
+        "type_uid": _DETECTION_FINDING * 100 + activity,
+        "time": _milliseconds(rest["@timestamp"]),
+        "start_time": _milliseconds(event.get("start")),
+        "end_time": _milliseconds(event.get("end")),
+        "severity_id": _look_up(event["severity"], _SEVERITY_IDS),
+        "risk_score": _whole(event["risk_score"]),
+        "is_alert": _look_up(event["kind"], {"alert": True, "event": False}),
+        "count": ours.get("flows"),
+        "message": rest["message"],
+        "metadata": {"version": OCSF_VERSION, "product": {"name": "flowwarden", "vendor_name": "flowwarden"}},
+        "finding_info": {"analytic": analytic, "attacks": _attacks(rest.get("threat"))},
+    }
+    if network:
+        finding["evidences"] = {
+            "connection_info": {
+                "direction_id": _look_up(network.get("direction"), _DIRECTION_IDS, default=0),
+                "protocol_num": _whole(network.get("iana_number")),
+            }
+        }
+    for source, target in _MOVES.items():
+        _move(rest, source, finding, target)
+    if "evidences" in finding:
+        finding["evidences"] = [finding["evidences"]]
+    return _copy(finding | {"unmapped": rest})
+
+
+def as_ecs(document: Document) -> Document:
+    """A document of ours in either schema, as ECS."""
+    if "class_uid" not in document:
+        return document
+    finding = document | {"evidences": document.get("evidences", [{}])[0]}
+    ecs: Document = finding["unmapped"]
+    for target, source in _MOVES.items():
+        _move(finding, source, ecs, target)
+    return ecs
+
+
+def _move(source: Document, source_path: str, target: Document, target_path: str) -> None:
+    *parents, name = source_path.split(".")
+    for parent in parents:
+        source = source.get(parent, {})
+    if name in source:
+        *parents, last = target_path.split(".")
+        for parent in parents:
+            target = target.setdefault(parent, {})
+        target[last] = source.pop(name)
+
+
+def _copy(value: Any) -> Any:
+    """A deep copy of the objects and arrays, without what is null or empty."""
+    if isinstance(value, list):
+        return [_copy(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    members = ((key, _copy(member)) for key, member in value.items() if member is not None)
+    return {key: member for key, member in members if not isinstance(member, dict) or member}
+
+
+def _attacks(threat: Document | None) -> list[Document] | None:
+    if threat is None:
+        return None
+    return [{part: {"uid": threat[part]["id"][0], "name": threat[part]["name"][0]} for part in ("tactic", "technique")}]
+
+
+def _unwrapped(value: Any) -> Any:
+    return value.column if isinstance(value, Plain) else value
+
+
+def _milliseconds(time: str | pl.Series | None) -> int | pl.Series | None:
+    if isinstance(time, pl.Series):
+        return time.dt.epoch("ms")
+    return None if time is None else round(datetime.fromisoformat(time).timestamp() * 1e6) // 1000
+
+
+def _whole(value: Any) -> int | pl.Series | None:
+    if isinstance(value := _unwrapped(value), pl.Series):
+        return value.cast(pl.Int64)
+    return None if value is None else int(value)
+
+
+def _look_up(value: Any, table: Mapping[Any, Any], default: object = None) -> Any:
+    if isinstance(value := _unwrapped(value), pl.Series):
+        return value.replace_strict(table, default=default)
+    return table.get(value, default)
