@@ -11,9 +11,11 @@ from flowwarden_model.ensemble.pool import Pool
 from flowwarden_model.ensemble.voting import AGGREGATIONS, Ensemble, voters
 
 LEAST_ROWS = 10  # of each class
+# A larger table is thinned to this, but never so far that a class is left with under a thousand rows.
+MOST_ROWS = 200_000
 VALIDATION_SHARE, MOST_VALIDATION_ROWS = 0.15, 20_000
 # A member stays if its mean competence is at least this share of the best member's.
-LEAST_COMPETENCE = 0.95
+LEAST_COMPETENCE = 0.8
 # Of the validation attacks that it recognises, it agrees with this share and abstains on the weakest of them.
 AGREEING_SHARE = 0.95
 
@@ -36,7 +38,9 @@ def fit_ensemble(features: NDArray[np.float32], attack: NDArray[np.bool_], seed:
     """Fit an ensemble to rows of finite features; None if either class has too few rows to learn from."""
     if min(attack.sum(), (~attack).sum()) < LEAST_ROWS:
         return None
-    return fit_candidates(features, attack, Plan(), seed).best
+    rows = np.random.default_rng(seed).permutation(len(attack))
+    rows = rows[: max(MOST_ROWS, len(rows) * 1000 // min(attack.sum(), (~attack).sum()))]
+    return fit_candidates(features[rows], attack[rows], Plan(), seed).best
 
 
 def fit_candidates(features: NDArray[np.float32], attack: NDArray[np.bool_], plan: Plan, seed: int) -> Candidates:

@@ -1,7 +1,7 @@
 """Trains selective perceptrons. The paper gives neither the binary code nor the prototypes, so both are our choice.
 
 A member's cuts are those that best separate its sample's classes. It then splits the sample into groups of mostly one
-class, and makes a neuron of each: the prototype is the group's code, with every channel on which its rows differ blocked.
+class, and makes a neuron of each. The prototype is the group's code, less the channels on which its rows differ.
 """
 
 from dataclasses import dataclass
@@ -22,8 +22,8 @@ class Plan:
     words: int = 1
     neurons: int = 256
     firing: float = 0.95  # the fraction of its cluster at which a neuron fires
-    row_share: float = 0.8  # of each class
-    most_rows: int = 12_000  # of each class
+    row_share: float = 0.8  # the greatest chance that a row is in a member's sample
+    most_rows: int = 12_000  # of each class, in a sample
     feature_share: float = 0.3  # weighed at each split, which makes the members differ
 
 
@@ -31,22 +31,29 @@ def grow_pool(
     features: NDArray[np.float32], attack: NDArray[np.bool_], plan: Plan, random: np.random.Generator
 ) -> tuple[Pool, NDArray[np.float64]]:
     """A pool, and the log-odds of an attack among the rows of each of its neurons."""
-    members = [_grow_member(features, attack, plan, random) for _ in range(plan.members)]
-    *arrays, odds = (np.stack(part) for part in zip(*members, strict=True))
-    return Pool(*arrays), odds
+    members, mistakes = [], np.zeros(len(attack))
+    for _ in range(plan.members):
+        # Each sample leans toward the rows that earlier members got wrong, so that the members' errors differ.
+        member, odds = _grow_member(features, attack, 1 + mistakes**2, plan, random)
+        members.append((*vars(member).values(), odds[None]))
+        mistakes += (odds[member.respond(features)[0][:, 0]] > 0) != attack
+    *arrays, all_odds = (np.concatenate(part) for part in zip(*members, strict=True))
+    return Pool(*arrays), all_odds
 
 
 def _grow_member(
-    features: NDArray[np.float32], attack: NDArray[np.bool_], plan: Plan, random: np.random.Generator
-) -> tuple[NDArray[Any], ...]:
-    classes = [np.flatnonzero(~attack), np.flatnonzero(attack)]
-    sizes = [min(plan.most_rows, int(np.ceil(plan.row_share * len(rows)))) for rows in classes]
-    sample = np.concatenate(
-        [random.choice(rows, size, replace=False) for rows, size in zip(classes, sizes, strict=True)]
-    )
+    features: NDArray[np.float32],
+    attack: NDArray[np.bool_],
+    emphasis: NDArray[np.float64],
+    plan: Plan,
+    random: np.random.Generator,
+) -> tuple[Pool, NDArray[np.float64]]:
+    class_emphasis = np.where(attack, emphasis[attack].sum(), emphasis[~attack].sum())
+    chance = np.minimum(plan.row_share, plan.most_rows * emphasis / class_emphasis)
+    sample = random.random(len(attack)) < chance
     features, attack = features[sample], attack[sample]
-    # A capped class weighs as much as it did in the whole.
-    weights = np.repeat([len(rows) / size for rows, size in zip(classes, sizes, strict=True)], sizes)
+    # A drawn row stands for those that were not, so a capped class weighs as much as it did in the whole.
+    weights = (emphasis / chance)[sample]
     weights /= weights.mean()
 
     def split(inputs: NDArray[Any], groups: int) -> DecisionTreeClassifier:
@@ -68,7 +75,8 @@ def _grow_member(
     odds = np.log((np.bincount(group, weights * attack) + 0.5) / (np.bincount(group, weights * ~attack) + 0.5))
     # Spare places repeat earlier neurons, which win every tie.
     places = np.arange(plan.neurons) % len(starts)
-    return columns, cuts, prototypes[places].T.copy(), clusters[places].T.copy(), tolerances[places], odds[places]
+    arrays = columns, cuts, prototypes[places].T, clusters[places].T, tolerances[places]
+    return Pool(*(np.ascontiguousarray(array[None]) for array in arrays)), odds[places]
 
 
 def _cuts(
