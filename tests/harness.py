@@ -16,11 +16,11 @@ from pathlib import Path
 
 import psutil
 from confluent_kafka import OFFSET_BEGINNING, KafkaError, TopicPartition
-from prometheus_client.parser import text_string_to_metric_families
 
 from flowwarden.broker import clients
 from flowwarden.broker.groups import group_positions
 from flowwarden.broker.topics import ensure_topics, scoring_topics
+from flowwarden.demo import metric_sum
 from flowwarden.settings import Settings
 from flowwarden.stack.daemon import free_port
 
@@ -68,10 +68,7 @@ class WorkerProcess:
             return 0, ""
 
     def metric(self, name, **labels):
-        """The sum of the samples that have these labels."""
-        families = text_string_to_metric_families(self.get("/metrics")[1])
-        samples = (sample for family in families for sample in family.samples if sample.name == name)
-        return sum(sample.value for sample in samples if labels.items() <= sample.labels.items())
+        return metric_sum(self.get("/metrics")[1], name, **labels)
 
     def wait_until(self, condition, timeout=90):
         def alive_and_true():

@@ -17,20 +17,23 @@ class Note:
     reason: str
     detail: str
     topic: str
-    partition: str
-    offset: str
+    partition: int
+    offset: int
 
     @classmethod
     def of(cls, record: Any) -> "Note":
         """Read it back from a kafka-python record."""
         headers = dict(record.headers)
-        return cls(*((headers.get(PREFIX + field.name) or b"").decode(errors="replace") for field in fields(cls)))
+        reason, detail, topic, partition, offset = (
+            (headers.get(PREFIX + field.name) or b"").decode(errors="replace") for field in fields(cls)
+        )
+        return cls(reason, detail, topic, int(partition or -1), int(offset or -1))
 
 
 def send(sender: Sender, message: Message, rejected: Rejected) -> None:
-    place = str(message.topic()), str(message.partition()), str(message.offset())
+    place = message.topic() or "", message.partition() or 0, message.offset() or 0
     note = Note(rejected.reason, rejected.detail[:LONGEST_DETAIL], *place)
-    ours = [(PREFIX + name, text.encode(errors="replace")) for name, text in asdict(note).items()]
+    ours = [(PREFIX + name, str(value).encode(errors="replace")) for name, value in asdict(note).items()]
     try:
         theirs = list(message.headers() or ())
     except (UnicodeDecodeError, SystemError):  # the client cannot hand over a header whose name is not text

@@ -25,6 +25,3 @@ FLOW_SCHEMA = pl.Schema(
         "label": pl.String(),
     }
 )
-
-ICMP, TCP, UDP, ICMPV6 = 1, 6, 17, 58
-FIN, SYN, RST, PSH, ACK, URG = 1, 2, 4, 8, 16, 32

@@ -1,12 +1,12 @@
 """How far a consumer group has come, as the broker sees it."""
 
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from kafka import OffsetSpec, TopicPartition
-from kafka.errors import KafkaError
+from kafka import OffsetAndMetadata, OffsetSpec, TopicPartition
+from kafka.errors import KafkaError, NoError
 
 from flowwarden.broker import clients
 from flowwarden.settings.servers import ServerSettings
@@ -58,6 +58,15 @@ def group_members(settings: ServerSettings, group: str) -> dict[str, list[tuple[
         ]
         for member in members
     }
+
+
+def store_offsets(settings: ServerSettings, group: str, topic: str, offsets: Mapping[int, int]) -> None:
+    """Move a group that has no members."""
+    places = {TopicPartition(topic, number): OffsetAndMetadata(offset, "", -1) for number, offset in offsets.items()}
+    with clients.admin(settings) as admin:
+        for outcome in admin.alter_group_offsets(group, places).values():
+            if outcome is not NoError:
+                raise outcome()
 
 
 def _patiently(ask: Callable[[Any], Any], question: object) -> Any:

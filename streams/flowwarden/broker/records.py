@@ -1,6 +1,6 @@
 """Reading and writing a topic from a command, outside any consumer group."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import kafka
@@ -11,8 +11,18 @@ from flowwarden.errors import UserError
 from flowwarden.settings.servers import ServerSettings
 
 
-def read(settings: ServerSettings, topic: str, *, follow: bool = False, last: int | None = None) -> Iterator[Any]:
-    """Yield a topic's committed records up to its present end, or for ever; `last` limits the past of each partition."""
+def read(
+    settings: ServerSettings,
+    topic: str,
+    *,
+    follow: bool | Callable[[], bool] = False,
+    last: int | None = None,
+    starts: Mapping[int, int] | None = None,
+) -> Iterator[Any]:
+    """Yield a topic's committed records up to its present end, and on for as long as `follow` holds.
+
+    Each partition is read from its offset in `starts`, or its `last` records, or else all of it.
+    """
     options = {"isolation_level": "read_committed", "allow_auto_create_topics": False, "check_crcs": False}
     with clients.python_client(kafka.KafkaConsumer, settings, auto_offset_reset="earliest", **options) as consumer:
         if not (numbers := consumer.partitions_for_topic(topic)):
@@ -21,8 +31,9 @@ def read(settings: ServerSettings, topic: str, *, follow: bool = False, last: in
         consumer.assign(partitions)
         ends = consumer.end_offsets(partitions)
         for partition, oldest in consumer.beginning_offsets(partitions).items():
-            consumer.seek(partition, oldest if last is None else max(oldest, ends[partition] - last))
-        while follow or any(consumer.position(partition) < end for partition, end in ends.items()):
+            wanted = (starts or {}).get(partition.partition, 0 if last is None else ends[partition] - last)
+            consumer.seek(partition, max(oldest, wanted))
+        while (follow() if callable(follow) else follow) or any(consumer.position(p) < ends[p] for p in partitions):
             for partition, records in consumer.poll(timeout_ms=200, max_records=5000).items():
                 yield from (record for record in records if follow or record.offset < ends[partition])
 

@@ -9,7 +9,7 @@ from pathlib import Path
 from pydantic import ValidationError
 
 from flowwarden.errors import UserError
-from flowwarden.settings.alerts import AlertSettings
+from flowwarden.settings.alerts import AlertSettings, ConsoleSettings
 from flowwarden.settings.formats import FormatSettings
 from flowwarden.settings.incidents import IncidentSettings
 from flowwarden.settings.learning import LearningSettings
@@ -21,7 +21,14 @@ NOT_SETTINGS = {"FLOWWARDEN_CONFIG", "FLOWWARDEN_DATA"}
 
 
 class Settings(
-    LearningSettings, IncidentSettings, AlertSettings, FormatSettings, WorkerSettings, DeviceSettings, ServerSettings
+    LearningSettings,
+    IncidentSettings,
+    AlertSettings,
+    ConsoleSettings,
+    FormatSettings,
+    WorkerSettings,
+    DeviceSettings,
+    ServerSettings,
 ):
     pass
 

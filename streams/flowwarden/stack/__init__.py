@@ -2,6 +2,7 @@
 
 import base64
 import json
+import signal
 import subprocess
 import uuid
 from collections.abc import Callable, Mapping, Sequence
@@ -63,9 +64,9 @@ class Stack:
             self.down()
             raise
 
-    def down(self) -> None:
-        self.redis.stop()
-        self.kafka.stop()
+    def down(self, how: signal.Signals = signal.SIGTERM) -> None:
+        self.redis.stop(how)
+        self.kafka.stop(how)
 
     def start_redis(self, options: Sequence[str] = ()) -> None:
         if self.redis.process():

@@ -127,6 +127,8 @@ class Worker:
             )
             with contextlib.suppress(redis.RedisError):
                 reports.publish(store, group, report)
+        with contextlib.suppress(redis.RedisError):
+            reports.withdraw(store, group, clients.client_id())
 
 
 def _in_thread(work: Callable[[], None]) -> asyncio.Future[None]:

@@ -8,6 +8,8 @@ import os
 import signal
 import sys
 import threading
+from multiprocessing.process import BaseProcess
+from pathlib import Path
 from typing import NoReturn
 
 from flowwarden.errors import UserError
@@ -45,15 +47,12 @@ async def _work(settings: Settings) -> NoReturn:
 
 def run_many(settings: Settings, count: int) -> int:
     """Run `count` workers until one ends or we are signalled, then drain the rest. Returns the exit status."""
-    context = multiprocessing.get_context("spawn")
-    children = [context.Process(target=_run_child, args=(_numbered(settings, n),)) for n in range(count)]
+    children = [start_child(_numbered(settings, number)) for number in range(count)]
 
     def drain(*_: object) -> None:
         for child in children:
             child.terminate()
 
-    for child in children:
-        child.start()
     for number in (signal.SIGTERM, signal.SIGINT):
         signal.signal(number, drain)
     multiprocessing.connection.wait([child.sentinel for child in children])
@@ -63,7 +62,17 @@ def run_many(settings: Settings, count: int) -> int:
     return int(any(child.exitcode for child in children))
 
 
-def _run_child(settings: Settings) -> NoReturn:
+def start_child(settings: Settings, log_file: Path | None = None) -> BaseProcess:
+    """Start a worker in a process of its own, which drains and ends if this one dies."""
+    child = multiprocessing.get_context("spawn").Process(target=_run_child, args=(settings, log_file))
+    child.start()
+    return child
+
+
+def _run_child(settings: Settings, log_file: Path | None) -> NoReturn:
+    if log_file:
+        os.dup2(os.open(log_file, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o600), sys.stderr.fileno())
+
     def end_with_parent() -> None:
         if parent := multiprocessing.parent_process():
             parent.join()

@@ -27,6 +27,10 @@ def publish(store: Store, group: str, report: Report) -> None:
     store.redis.pipeline().hset(key, report.worker, msgspec.json.encode(report)).expire(key, LIFETIME).execute()
 
 
+def withdraw(store: Store, group: str, worker: str) -> None:
+    store.redis.hdel(store.key("workers", group), worker)
+
+
 def read(store: Store, group: str) -> dict[str, Report]:
     key = store.key("workers", group)
     reports = [msgspec.json.decode(value, type=Report) for value in store.redis.hvals(key)]

@@ -22,6 +22,19 @@ class Comparison(msgspec.Struct):
     disagreements: int = 0
     problem: str | None = None
 
+    @classmethod
+    def total(cls, shadow: str, comparisons: list["Comparison"]) -> "Comparison":
+        """The sum over all workers that compare this shadow version."""
+        total = cls("", shadow)
+        for part in comparisons:
+            if part.shadow == shadow:
+                total.active, total.problem = part.active, total.problem or part.problem
+                total.flows += part.flows
+                total.active_alerts += part.active_alerts
+                total.shadow_alerts += part.shadow_alerts
+                total.disagreements += part.disagreements
+        return total
+
 
 class Shadow:
     def __init__(self) -> None:

@@ -1,0 +1,94 @@
+import dataclasses
+import itertools
+import signal
+import sys
+from collections.abc import Iterable
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+
+import click
+
+from flowwarden.alerts.terminal import line
+from flowwarden.commands.options import with_settings
+from flowwarden.commands.printing import lines_option, print_document, wants_json
+from flowwarden.demo import Demo, running_demo
+from flowwarden.demo.traffic import SPAN, office_flows
+from flowwarden.files import messages
+from flowwarden.formats import flow_lines
+from flowwarden.models import open_model
+from flowwarden.settings import Settings
+from flowwarden.settings.formats import FormatSettings
+from flowwarden_model.model import Model
+
+SHOWN = 8  # alerts of each replay, and incidents, that are put into words
+
+
+@click.command()
+@click.argument("files", metavar="[FILE]...", nargs=-1, type=click.Path(exists=True, allow_dash=True, path_type=Path))
+@click.option(
+    "--model", "model_path", type=click.Path(path_type=Path), help="Model file.  [default: the shipped model]"
+)
+@lines_option
+@with_settings(FormatSettings)
+def demo(files: tuple[Path, ...], model_path: Path | None, as_json: bool | None, settings: Settings) -> None:
+    """Start Kafka, Redis and a worker, replay FILE through them, show the alerts, and clean up.
+
+    With no FILE it replays synthetic flows, and changes the model half-way. As JSON it prints every alert.
+    """
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))  # so that the servers are stopped
+    model = open_model(model_path, "cpu")
+    as_json = wants_json(as_json)
+    _say("Starting Apache Kafka, Redis and a worker on this machine...")
+    with running_demo(settings) as running:
+        running.activate(model)
+        _say(f"Model {model.version} is published to Redis and active.")
+        if files:
+            _say(f"Replaying {', '.join(map(str, files))}.")
+            _replay(running, messages(files, settings), as_json)
+        else:
+            _synthetic(running, model, as_json)
+        _summarise(running)
+    _say("Stopped, and cleaned up.")
+
+
+def _synthetic(running: Demo, model: Model, as_json: bool) -> None:
+    lines = flow_lines(office_flows(datetime.now(UTC) - timedelta(seconds=SPAN))).splitlines()
+    half = len(lines) // 2
+    _say(f"Replaying {len(lines):,} synthetic flows: a made-up office, a port scan, a sweep and password guessing.")
+    _replay(running, [lines[:half]], as_json)
+    second = dataclasses.replace(model, provenance=model.provenance | {"note": "the same weights, published again"})
+    running.activate(second)
+    _say(f"Hot reload: the running worker has changed from {model.version} to {second.version}.")
+    _replay(running, [lines[half:]], as_json)
+
+
+def _replay(running: Demo, batches: Iterable[list[bytes]], as_json: bool) -> None:
+    count = itertools.count()
+
+    def show(alert: bytes) -> None:
+        if as_json or next(count) < SHOWN:
+            print_document(alert, as_json)
+
+    with running.showing_alerts(show):
+        running.replay(batches)
+    if (hidden := next(count) - SHOWN) > 0:
+        _say(f"... and {hidden:,} more alerts (--json prints them all).")
+
+
+def _summarise(running: Demo) -> None:
+    if incidents := running.incidents():
+        _say("Incidents:")
+        for incident in incidents[:SHOWN]:
+            _say(line(incident))
+    scored, skipped, dead = (
+        running.metric("flowwarden_flows_total", outcome=outcome) for outcome in ("scored", "skipped", "dead_lettered")
+    )
+    versions = ", ".join(f"{count:,} by {version}" for version, count in running.alerts_by_version.items())
+    _say(
+        f"Totals: {scored:,} flows scored, {skipped:,} skipped, {dead:,} dead-lettered; "
+        f"{running.alerts_by_version.total():,} alerts{versions and f' ({versions})'}; {len(incidents):,} incidents."
+    )
+
+
+def _say(text: str) -> None:
+    click.echo(text, err=True)

@@ -1,0 +1,96 @@
+from dataclasses import dataclass
+
+import click
+import redis
+
+from flowwarden.broker.groups import group_members, group_positions
+from flowwarden.commands.options import with_settings
+from flowwarden.commands.printing import json_option, print_json, print_table
+from flowwarden.registry import Registry
+from flowwarden.settings import Settings
+from flowwarden.settings.servers import ServerSettings
+from flowwarden.worker import reports
+from flowwarden.worker.shadow import Comparison
+
+
+@dataclass
+class WorkerStatus:
+    worker: str
+    version: str | None
+    state: str
+    partitions: list[tuple[str, int]]
+    lag: int
+
+
+@dataclass
+class Status:
+    active: str | None
+    shadow: Comparison | None
+    lag: int
+    workers: list[WorkerStatus]
+    problems: list[str]
+
+
+@click.command()
+@json_option
+@with_settings(ServerSettings)
+def status(settings: Settings, as_json: bool) -> None:
+    """Show each worker's model version, partitions and lag, and how a shadow version compares."""
+    found = _gather(settings)
+    if as_json:
+        print_json(found)
+        return
+    click.echo(f"Active version: {found.active or 'none (the shipped model, while the site is learned)'}")
+    if shadow := found.shadow:
+        flows = max(shadow.flows, 1)
+        click.echo(
+            f"Shadow {shadow.shadow}: on {shadow.flows:,} flows it would alert on {shadow.shadow_alerts / flows:.3%}, "
+            f"against {shadow.active_alerts / flows:.3%}; they disagree on {shadow.disagreements / flows:.3%}"
+        )
+    click.echo(f"Lag: {found.lag:,} messages\n")
+    rows = [(it.worker, it.version or "?", it.state, f"{it.lag:,}", _listed(it.partitions)) for it in found.workers]
+    print_table(("WORKER", "VERSION", "STATE", "LAG", "PARTITIONS"), rows)
+    if found.problems:
+        click.echo()
+        print_table(("PROBLEMS",), [(problem,) for problem in found.problems])
+
+
+def _gather(settings: Settings) -> Status:
+    problems = []
+    with Registry(settings) as registry:
+        history = registry.history()
+        try:
+            heard = reports.read(registry.store, settings.group)
+        except redis.RedisError as error:
+            heard = {}
+            problems.append(f"Redis does not answer, so the workers' versions are unknown: {error}")
+    members = group_members(settings, settings.group)
+    positions = group_positions(settings, settings.group, settings.flow_topics)
+    lag = {(position.topic, position.partition): position.lag for position in positions}
+
+    workers = []
+    for name in sorted(members.keys() | heard.keys()):
+        report, share = heard.get(name), members.get(name, [])
+        state = (report.not_ready or "ready") if report else "not reporting"
+        workers.append(
+            WorkerStatus(name, report.version if report else None, state, share, sum(lag.get(p, 0) for p in share))
+        )
+
+    if not members:
+        problems.append(f"no worker is in the group {settings.group}; start one with `flowwarden worker`")
+    if expired := sum(position.expired for position in positions):
+        problems.append(f"retention deleted {expired:,} messages before they were read")
+    problems += sorted({report.model_problem for report in heard.values() if report.model_problem})
+    silent = {exporter for report in heard.values() for exporter in report.silent_exporters}
+    problems += [f"the exporter {exporter} has gone silent" for exporter in sorted(silent)]
+    shadow = None
+    if history.shadow:
+        shadow = Comparison.total(history.shadow, [report.shadow for report in heard.values() if report.shadow])
+        if shadow.problem:
+            problems.append(f"the shadow version cannot score this traffic: {shadow.problem}")
+    return Status(history.active, shadow, sum(lag.values()), workers, problems)
+
+
+def _listed(partitions: list[tuple[str, int]]) -> str:
+    topics = dict.fromkeys(topic for topic, _ in partitions)
+    return " ".join(f"{name}:{','.join(str(n) for topic, n in sorted(partitions) if topic == name)}" for name in topics)
