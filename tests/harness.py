@@ -3,6 +3,7 @@
 Tests, the benchmarks and the fault campaign all drive the product through it.
 """
 
+import hashlib
 import json
 import os
 import signal
@@ -12,15 +13,20 @@ import time
 import urllib.error
 import urllib.request
 import uuid
+from datetime import UTC, datetime
 from pathlib import Path
 
 import psutil
 from confluent_kafka import OFFSET_BEGINNING, KafkaError, TopicPartition
 
+from flowwarden import decisions
 from flowwarden.broker import clients
 from flowwarden.broker.groups import group_positions
 from flowwarden.broker.topics import ensure_topics, scoring_topics
 from flowwarden.demo import metric_sum
+from flowwarden.registry import Registry
+from flowwarden.registry.history import ACTIVATIONS, VERSIONS, Activation, Published
+from flowwarden.registry.store import Store
 from flowwarden.settings import Settings
 from flowwarden.stack.daemon import free_port
 
@@ -150,6 +156,21 @@ class Deployment:
         log = self.folder / f"worker-{len(self.workers)}.log"
         self.workers.append(WorkerProcess(command, self.values | values, log))
         return self.workers[-1]
+
+    def activate(self, model):
+        with Registry(self.settings) as registry:
+            assert registry.activate(registry.publish(model))
+        return model.version
+
+    def activate_corrupt(self, model):
+        """Put a version on record as active, with damaged bytes in Redis and a good copy nowhere."""
+        content, now = model.to_bytes(), datetime.now(UTC)
+        Store(self.settings).put(model.version, content[:-8] + bytes(byte ^ 1 for byte in content[-8:]))
+        published = Published(hashlib.sha256(content).hexdigest(), len(content), now, "test")
+        decisions.record(self.settings, VERSIONS, model.version, published)
+        decisions.record(
+            self.settings, ACTIVATIONS, uuid.uuid4().hex, Activation("activate", model.version, now, "test")
+        )
 
     def create_topics(self):
         ensure_topics(self.settings, scoring_topics(self.settings))

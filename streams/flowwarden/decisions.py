@@ -3,7 +3,9 @@
 A record's key is `kind/name`. Its value is `{"format": 1, "value": ...}`, or null once the decision is withdrawn.
 """
 
+import getpass
 import logging
+import socket
 import threading
 from collections import defaultdict
 from collections.abc import Collection, Mapping
@@ -33,6 +35,14 @@ log = logging.getLogger(__name__)
 class _Envelope(msgspec.Struct):
     format: int
     value: Any
+
+
+def author() -> str:
+    """Who is deciding, as far as this host can tell."""
+    try:
+        return f"{getpass.getuser()}@{socket.gethostname()}"
+    except (KeyError, OSError):  # a container may run under an id that has no name
+        return socket.gethostname()
 
 
 def record(settings: ServerSettings, kind: str, key: str, value: object | None) -> int:

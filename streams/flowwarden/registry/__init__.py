@@ -1,9 +1,7 @@
 """Model versions: publishing them, and deciding which one is served."""
 
 import contextlib
-import getpass
 import hashlib
-import socket
 import uuid
 from datetime import UTC, datetime
 from typing import Literal, Self
@@ -65,7 +63,9 @@ class Registry:
         digest = hashlib.sha256(content).hexdigest()
         known = self.versions().get(model.version)
         if known is None or known.sha256 != digest:
-            self._record(VERSIONS, model.version, Published(digest, len(content), datetime.now(UTC), _user(), note))
+            self._record(
+                VERSIONS, model.version, Published(digest, len(content), datetime.now(UTC), decisions.author(), note)
+            )
         return model.version
 
     def activate(self, version: str, *, only_if_first: bool = False, by: str | None = None) -> bool:
@@ -107,7 +107,7 @@ class Registry:
         only_if_first: bool = False,
         by: str | None = None,
     ) -> None:
-        event = Activation(action, version, datetime.now(UTC), by or _user(), only_if_first)
+        event = Activation(action, version, datetime.now(UTC), by or decisions.author(), only_if_first)
         self._record(ACTIVATIONS, uuid.uuid4().hex, event)
 
     def _record(self, kind: str, key: str, value: object) -> None:
@@ -116,10 +116,3 @@ class Registry:
             raise Unavailable("the decision is stored, but it could not be read back")
         with contextlib.suppress(redis.RedisError):  # a worker that misses the notice catches up by itself
             self.store.redis.publish(self.store.key("changes"), position)
-
-
-def _user() -> str:
-    try:
-        return f"{getpass.getuser()}@{socket.gethostname()}"
-    except (KeyError, OSError):  # a container may run under an id that has no name
-        return socket.gethostname()

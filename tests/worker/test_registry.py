@@ -1,0 +1,127 @@
+import hashlib
+import json
+from concurrent.futures import ThreadPoolExecutor
+from datetime import UTC, datetime
+
+import msgspec
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from flowwarden import decisions
+from flowwarden.broker import clients
+from flowwarden.registry import Registry
+from flowwarden.registry.history import Activation, History, Published
+from flowwarden.registry.store import Refused
+from flowwarden_model.model import Model
+from office import toy_model
+
+NOW = datetime(2025, 1, 1, tzinfo=UTC)
+
+
+def history(*events):
+    return History.of(msgspec.to_builtins(Activation(*event[:2], NOW, "test", *event[2:])) for event in events)
+
+
+def test_two_rollbacks_at_once_go_back_one_step():
+    events = [("activate", "a"), ("activate", "b"), ("activate", "c"), ("rollback", "b"), ("rollback", "b")]
+    assert history(*events).line == ["a", "b"]
+
+
+def test_a_learned_model_does_not_replace_an_operators():
+    assert history(("activate", "a"), ("activate", "b", True)).active == "a"
+    assert history(("shadow", "a"), ("activate", "b", True)).active == "b"
+    assert history(("activate", "a"), ("rollback", None), ("activate", "b", True)).active is None
+
+
+@given(st.lists(st.tuples(st.sampled_from(["activate", "rollback", "shadow"]), st.sampled_from("abc"))))
+def test_the_last_activation_or_rollback_wins(events):
+    chosen = [None, *(version for action, version in events if action != "shadow")]
+    assert history(*events).active == chosen[-1]
+
+
+def test_the_lifecycle_from_the_command_line(deployment, tmp_path):
+    def model(*arguments):
+        return deployment.run("model", *arguments).stdout
+
+    versions = [deployment.activate(toy_model(seed)) for seed in range(3)]
+    toy_model(3).save(tmp_path / "fourth")
+    versions.append(model("publish", tmp_path / "fourth", "--activate", "--note", "\x1b[31mred").strip())
+    assert versions[3] == toy_model(3).version
+    assert "\x1b" not in model("list")
+    assert model("rollback").strip() == versions[2]
+    model("shadow", versions[3][:6])
+    assert model("prune", "--keep", "0").split() == versions[:1]
+    listed = [(entry["version"], entry["role"]) for entry in json.loads(model("list", "--json"))]
+    assert listed == [(versions[1], None), (versions[2], "active"), (versions[3], "shadow")]
+    assert [event["action"] for event in json.loads(model("history", "--json"))][-3:] == [
+        "activate",
+        "rollback",
+        "shadow",
+    ]
+    assert json.loads(model("show"))["version"] == versions[2]
+    model("export", versions[1], "--out", tmp_path / "exported")
+    assert Model.load(tmp_path / "exported").version == versions[1]
+
+    refused = deployment.run("model", "activate", versions[0], check=False)
+    assert (refused.returncode, "no versions start with" in refused.stderr) == (1, True)
+    (tmp_path / "junk").write_bytes(b"not a model")
+    refused = deployment.run("model", "publish", tmp_path / "junk", check=False)
+    assert (refused.returncode, "Traceback" in refused.stderr) == (1, False)
+
+
+def test_activations_at_once_have_one_winner(deployment):
+    def race(model):
+        with Registry(deployment.settings) as registry:
+            return registry.activate(registry.publish(model), only_if_first=True)
+
+    models = [toy_model(seed) for seed in range(4)]
+    with ThreadPoolExecutor(4) as pool:
+        won = list(pool.map(race, models))
+    with Registry(deployment.settings) as registry:
+        assert [model.version == registry.history().active for model in models] == won
+    assert sum(won) == 1
+
+
+def test_an_oversized_or_incompatible_version_is_refused(deployment):
+    content = b"made by a later release"
+    store = Registry(deployment.settings).store
+    store.put("later", content)
+    with pytest.raises(Refused, match="cannot be served"):
+        store.load("later", Published(hashlib.sha256(content).hexdigest(), len(content), NOW, "test"))
+    with pytest.raises(Refused, match="the limit is"):
+        store.load("huge", Published("00", 1 << 40, NOW, "test"))
+
+
+def test_a_registry_of_format_1_opens(deployment):
+    """These keys and values are what users have stored. They must open in every later release."""
+    settings, model = deployment.settings, toy_model()
+    content, version = model.to_bytes(), model.version
+    deployment.create_topics()
+    clients.redis_client(settings).set(f"{settings.decision_topic}:model:{version}", content)
+    stamp = {"at": "2027-01-02T10:00:00Z", "by": "root@host"}
+    stored = {
+        f"version/{version}": {
+            "sha256": hashlib.sha256(content).hexdigest(),
+            "size": len(content),
+            "note": "",
+            "pruned": False,
+        },
+        "activation/1": {"action": "activate", "version": version, "only_if_first": False},
+    }
+    producer = clients.producer(settings, {"enable.idempotence": False})
+    producer.produce(settings.decision_topic, b"not a decision", "activation/junk")
+    for key, value in stored.items():
+        producer.produce(settings.decision_topic, json.dumps({"format": 1, "value": value | stamp}), key)
+    producer.flush()
+    with Registry(settings) as registry:
+        assert registry.load(registry.history().active).to_bytes() == content
+
+
+def test_a_withdrawn_decision_leaves_the_view(deployment):
+    with decisions.DecisionFeed(deployment.settings) as feed:
+        assert feed.wait_for(decisions.record_many(deployment.settings, "note", {"a": 1, "b": 2}))
+        before = feed.of("note")
+        assert feed.of("note") is before
+        assert feed.wait_for(decisions.record(deployment.settings, "note", "a", None))
+        assert (before, feed.of("note")) == ({"a": 1, "b": 2}, {"b": 2})
