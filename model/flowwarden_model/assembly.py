@@ -4,14 +4,20 @@ from dataclasses import replace
 
 import numpy as np
 import polars as pl
+import polars.selectors as cs
 
+from flowwarden_model.attribution import typical_rows
 from flowwarden_model.model import Model
 
 _ENOUGH_ROWS = 50_000
 
 
 def with_usual(model: Model, benign: pl.DataFrame) -> Model:
-    """Record what is typical of `benign` rows, which an alert's reason compares against."""
+    """Record a few typical `benign` rows that the model passes; an alert's reason compares against the nearest."""
     benign = benign.gather_every(benign.height // _ENOUGH_ROWS + 1)
-    inputs = np.quantile(model.features(benign), 0.5, axis=0, method="lower").astype(np.float32)
-    return replace(model, usual=model.recipe.usual(benign), usual_inputs=inputs)
+    x = model.features(benign)
+    passed = np.flatnonzero(~model.score_features(x).attack)
+    rows = passed[typical_rows(x[passed])] if len(passed) else typical_rows(x)
+    # JSON has no NaN or infinity.
+    values = model.recipe.values(benign[rows]).with_columns(pl.when(cs.float().is_finite()).then(cs.float()))
+    return replace(model, usual=tuple(values.to_dicts()), usual_inputs=x[rows])

@@ -21,6 +21,13 @@ CHUNK = 32 * BLOCK  # rows whose activations stay in the cache together
 CALIBRATED_LOG_ODDS = 12.0
 
 
+def as_blocks(rows: Matrix) -> Matrix:
+    """(rows, n) as (blocks, n, BLOCK), padded with zeros."""
+    if spare := -len(rows) % BLOCK:
+        rows = np.concatenate([rows, np.zeros((spare, rows.shape[1]), np.float32)])
+    return np.ascontiguousarray(rows.reshape(-1, BLOCK, rows.shape[1]).transpose(0, 2, 1), np.float32)
+
+
 def forward(layers: Iterable[tuple[Any, Any]], columns: Any, tanh: Callable[..., Any]) -> Any:
     """Logits from (weight, bias) pairs, for numpy arrays or torch tensors that hold one flow in each column."""
     for depth, (weight, bias) in enumerate(layers):
@@ -63,11 +70,7 @@ class Network:
         blocks = -(-len(x) // BLOCK)
         logits = np.empty((self.outputs, blocks, BLOCK), np.float32)
         for start in range(0, len(x), CHUNK):
-            rows = x[start : start + CHUNK]
-            if spare := -len(rows) % BLOCK:
-                rows = np.concatenate([rows, np.zeros((spare, self.inputs), np.float32)])
-            columns = np.ascontiguousarray(rows.reshape(-1, BLOCK, self.inputs).transpose(0, 2, 1), np.float32)
-            chunk = forward(self._layers, columns, np.tanh)
+            chunk = forward(self._layers, as_blocks(x[start : start + CHUNK]), np.tanh)
             logits[:, start // BLOCK : (start + CHUNK) // BLOCK] = chunk.transpose(1, 0, 2)
         return logits.reshape(self.outputs, blocks * BLOCK)[:, : len(x)]
 

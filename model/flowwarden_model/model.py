@@ -38,7 +38,7 @@ class Verdicts(NamedTuple):
 class Model:
     """Change one with `dataclasses.replace`. The ensemble is a second opinion or, with no network, the scorer.
 
-    `usual` and `usual_inputs` describe a typical benign training row: raw values by field, and as network inputs.
+    `usual` and `usual_inputs` are a few typical benign training rows: raw values by field, and as network inputs.
     """
 
     network: Network | None
@@ -46,7 +46,7 @@ class Model:
     classes: tuple[str, ...] = (BENIGN, "attack")
     threshold: float = 0.5
     provenance: dict[str, Any] = field(default_factory=dict)
-    usual: Usual = field(default_factory=dict)
+    usual: tuple[Usual, ...] = ()
     usual_inputs: Matrix | None = None
     ensemble: Ensemble | None = None
 
@@ -60,9 +60,11 @@ class Model:
             raise ModelError("a model needs a network, or an ensemble and two classes")
         if self.network is not None:
             self.network.check(inputs, len(self.classes))
-        usual = self.usual_inputs
-        if usual is not None and (usual.shape != (inputs,) or not np.isfinite(usual).all()):
-            raise ModelError(f"the usual row must have {inputs} finite inputs")
+        usual = np.empty((0, inputs), np.float32) if self.usual_inputs is None else self.usual_inputs
+        if usual.shape != (len(self.usual), inputs) or usual.dtype != np.float32 or not np.isfinite(usual).all():
+            raise ModelError(f"each of the {len(self.usual)} usual rows must have {inputs} finite inputs")
+        if any(row.keys() != set(self.recipe.fields) for row in self.usual):
+            raise ModelError("each usual row must have a value for each field")
 
     def __repr__(self) -> str:
         return f"<Model {self.version}: {len(self.recipe.fields)} inputs, classes {', '.join(self.classes)}>"

@@ -29,7 +29,7 @@ class Description(Struct, frozen=True):
     classes: Annotated[tuple[str, ...], Meta(min_length=2, max_length=MAX_CLASSES)]
     threshold: float
     architecture: Architecture | None
-    usual: Usual
+    usual: tuple[Usual, ...]
     provenance: dict[str, Any]
 
 

@@ -1,6 +1,5 @@
 """A recipe turns a table into a network's inputs. It is stored in the model file, so training and serving agree."""
 
-import math
 from functools import cached_property
 from typing import Annotated
 
@@ -13,7 +12,6 @@ from flowwarden_model.flow_features import FEATURE_NAMES, GROUPS, RECIPE, flow_f
 from flowwarden_model.folded import Matrix
 
 Usual = dict[str, float | str | None]
-_QUOTED_BY_MODE = {"protocol", "tcp_flags", "client_port", "service_port", "unanswered", "view"}
 
 
 class FlowRecipe(Struct, frozen=True, tag_field="name", tag=RECIPE):
@@ -33,9 +31,9 @@ class FlowRecipe(Struct, frozen=True, tag_field="name", tag=RECIPE):
         except pl.exceptions.ColumnNotFoundError as error:
             raise ModelError(f"this model reads flows, and the table is not one: {error}") from None
 
-    def usual(self, table: pl.DataFrame) -> Usual:
-        values = {key: pl.Series(column, nan_to_null=True) for key, column in group_values(table).items()}
-        return {key: _typical(column, key in _QUOTED_BY_MODE) for key, column in values.items()}
+    def values(self, table: pl.DataFrame) -> pl.DataFrame:
+        """Each field as a person would quote it."""
+        return pl.DataFrame(group_values(table))
 
 
 class Number(Struct, frozen=True, tag="number"):
@@ -85,7 +83,7 @@ class TableRecipe(Struct, frozen=True, dict=True, tag_field="name", tag="table-1
     def features(self, table: pl.DataFrame) -> Matrix:
         out = np.zeros((len(self.fields), table.height), np.float32)
         at = 0
-        for encoding, column in zip(self.encodings, self._select(table), strict=True):
+        for encoding, column in zip(self.encodings, self.select(table), strict=True):
             inputs = out[at : at + encoding.width]
             at += encoding.width
             if isinstance(encoding, Category):
@@ -102,15 +100,16 @@ class TableRecipe(Struct, frozen=True, dict=True, tag_field="name", tag="table-1
                 inputs[-1] = np.isnan(values)
         return out.T
 
-    def usual(self, table: pl.DataFrame) -> Usual:
-        return {
-            encoding.name: _typical(texts(column), True)
-            if isinstance(encoding, Category)
-            else _typical(numbers(column).fill_nan(None), False)
-            for encoding, column in zip(self.encodings, self._select(table), strict=True)
-        }
+    def values(self, table: pl.DataFrame) -> pl.DataFrame:
+        """Each field as a person would quote it."""
+        return pl.DataFrame(
+            {
+                encoding.name: texts(column) if isinstance(encoding, Category) else numbers(column)
+                for encoding, column in zip(self.encodings, self.select(table), strict=True)
+            }
+        )
 
-    def _select(self, table: pl.DataFrame) -> list[pl.Series]:
+    def select(self, table: pl.DataFrame) -> list[pl.Series]:
         found = {plain(name): name for name in reversed(table.columns)} | {name: name for name in table.columns}
         names = [found.get(name) or found.get(plain(name)) for name in self.columns]
         if missing := [wanted for wanted, name in zip(self.columns, names, strict=True) if name is None]:
@@ -146,9 +145,3 @@ def logged(column: pl.Series) -> Matrix:
     """Counts and rates span many orders of magnitude. Null becomes NaN, and infinity stays."""
     values = column.to_numpy()
     return np.asarray(np.copysign(np.log1p(np.abs(values)), values), np.float32)
-
-
-def _typical(column: pl.Series, by_mode: bool) -> float | str | None:
-    known = column.drop_nulls()
-    value = known.mode().min() if by_mode else known.quantile(0.5, "lower")
-    return value if isinstance(value, str) or (isinstance(value, float) and math.isfinite(value)) else None

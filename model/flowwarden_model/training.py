@@ -52,7 +52,7 @@ def fit_network(
     validation: Rows | None = None,
     *,
     architecture: Architecture = ARCHITECTURES["small"],
-    schedule: Schedule = Schedule(),  # noqa: B008 (frozen)
+    schedule: Schedule = Schedule(),
     seed: int = 0,
     device: str = "cpu",
     progress: Progress | None = None,
