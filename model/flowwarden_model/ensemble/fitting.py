@@ -1,13 +1,12 @@
 """The paper's three steps: grow a pool, drop its weak members, and choose how the rest vote."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 from sklearn.linear_model import LogisticRegression
 
 from flowwarden_model.ensemble.growing import Plan, grow_pool
-from flowwarden_model.ensemble.pool import Pool
 from flowwarden_model.ensemble.voting import AGGREGATIONS, Ensemble, voters
 
 LEAST_ROWS = 10  # of each class
@@ -18,6 +17,9 @@ VALIDATION_SHARE, MOST_VALIDATION_ROWS = 0.15, 20_000
 LEAST_COMPETENCE = 0.8
 # Of the validation attacks that it recognises, it agrees with this share and abstains on the weakest of them.
 AGREEING_SHARE = 0.95
+
+# Each neuron's vote, and each validation row's total.
+Outcome = tuple[NDArray[np.float64], NDArray[np.float64]]
 
 
 @dataclass(frozen=True)
@@ -57,15 +59,21 @@ def fit_candidates(features: NDArray[np.float32], attack: NDArray[np.bool_], pla
     kept = competence.mean(axis=1) >= LEAST_COMPETENCE * competence.mean(axis=1).max()
     pool, odds, winners, competent = pool.select(kept), odds[kept], winners[:, kept], competent[:, kept]
 
+    def heard(votes: NDArray[np.float64]) -> NDArray[np.float64]:
+        return votes[np.arange(len(pool)), winners] * voters(competent)
+
     plain = np.where(odds > 0, 1.0, -1.0)
     weighted = np.where(odds > 0, competence[kept, 1:], -competence[kept, :1])
-    stacked, stacked_totals = _stack(pool, odds, winners, competent, attack)
-    ensembles, errors = [], []
-    for name, votes in zip(AGGREGATIONS, (plain, weighted, stacked), strict=True):
-        ensemble = Ensemble(pool, votes.astype(np.float32), name)
-        totals = stacked_totals if votes is stacked else ensemble.count(winners, competent)[0]
-        ensembles.append(replace(ensemble, agree_from=_agreeing_level(totals[attack])))
-        errors.append(float(np.mean((totals > 0) != attack)))
+    outcomes = [
+        _calibrate(plain, heard(plain).sum(axis=1), attack),
+        _calibrate(weighted, heard(weighted).sum(axis=1), attack),
+        _stack(odds, heard(odds), attack),
+    ]
+    ensembles = [
+        Ensemble(pool, votes.astype(np.float32), name, _agreeing_level(totals[attack]))
+        for name, (votes, totals) in zip(AGGREGATIONS, outcomes, strict=True)
+    ]
+    errors = [float(np.mean((totals > 0) != attack)) for _, totals in outcomes]
     return Candidates(ensembles, errors, odds)
 
 
@@ -82,15 +90,14 @@ def _hold_out(attack: NDArray[np.bool_], random: np.random.Generator) -> NDArray
     return held
 
 
-def _stack(
-    pool: Pool,
-    odds: NDArray[np.float64],
-    winners: NDArray[np.intp],
-    competent: NDArray[np.bool_],
-    attack: NDArray[np.bool_],
-) -> tuple[NDArray[np.float64], NDArray[np.float32]]:
-    """Weigh the members by logistic regression. Also gives each row's total from weights that did not see that row."""
-    inputs = odds[np.arange(len(pool)), winners] * voters(competent)
+def _calibrate(votes: NDArray[np.float64], totals: NDArray[np.float64], attack: NDArray[np.bool_]) -> Outcome:
+    """Scale a vote so that its total is log-odds. No decision changes."""
+    scale = max(LogisticRegression(fit_intercept=False).fit(totals[:, None], attack).coef_[0, 0], 1e-3)
+    return votes * scale, totals * scale
+
+
+def _stack(odds: NDArray[np.float64], inputs: NDArray[np.float64], attack: NDArray[np.bool_]) -> Outcome:
+    """Weigh the members by logistic regression. Each row's total comes from weights that did not see that row."""
 
     def weigh(rows: NDArray[np.bool_]) -> NDArray[np.float64]:
         regression = LogisticRegression(C=0.01, fit_intercept=False)
@@ -99,10 +106,10 @@ def _stack(
 
     half = np.where(attack, attack.cumsum(), (~attack).cumsum()) % 2 == 0
     totals = np.where(half, inputs @ weigh(~half), inputs @ weigh(half))
-    return odds * weigh(np.ones_like(half))[:, None], totals.astype(np.float32)
+    return odds * weigh(np.ones_like(half))[:, None], totals
 
 
-def _agreeing_level(totals: NDArray[np.float32]) -> float:
+def _agreeing_level(totals: NDArray[np.float64]) -> float:
     recognised = totals[totals > 0]
     if not len(recognised):
         return 0.0

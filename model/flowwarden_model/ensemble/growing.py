@@ -11,7 +11,9 @@ import numpy as np
 from numpy.typing import NDArray
 from sklearn.tree import DecisionTreeClassifier
 
-from flowwarden_model.ensemble.pool import WORD_BITS, Pool, encode
+from flowwarden_model.ensemble.pool import WORD_BITS, Pool, pack
+
+SMALL_GROUP = 30
 
 
 @dataclass(frozen=True)
@@ -65,13 +67,17 @@ def _grow_member(
 
     columns, cuts = _cuts(split(features, 2 * plan.words * WORD_BITS), features, plan.words * WORD_BITS, random)
     bits = (features[:, columns] > cuts).astype(np.float32)
-    _, group = np.unique(split(bits, plan.neurons).apply(bits), return_inverse=True)
+    grouper = split(bits, plan.neurons)
+    _, group, sizes = np.unique(grouper.apply(bits), return_inverse=True, return_counts=True)
 
     order = np.argsort(group)
-    codes, starts = encode(features[order], columns, cuts), np.flatnonzero(np.diff(group[order], prepend=-1))
+    codes, starts = pack(bits > 0)[order], np.flatnonzero(np.diff(group[order], prepend=-1))
     prototypes = np.bitwise_and.reduceat(codes, starts)
     clusters = ~(prototypes ^ np.bitwise_or.reduceat(codes, starts))
-    tolerances = ((1 - plan.firing) * np.bitwise_count(clusters).sum(axis=1)).astype(np.uint16)
+    # A few rows agree on most channels by chance, so a small group keeps only the channels that set it apart.
+    small = sizes < SMALL_GROUP
+    clusters[small] = _deciding_channels(grouper, bits[order[starts]])[small]
+    tolerances = ((1 + 1e-9 - plan.firing) * np.bitwise_count(clusters).sum(axis=1)).astype(np.uint16)
     odds = np.log((np.bincount(group, weights * attack) + 0.5) / (np.bincount(group, weights * ~attack) + 0.5))
     # Spare places repeat earlier neurons, which win every tie.
     places = np.arange(plan.neurons) % len(starts)
@@ -93,3 +99,11 @@ def _cuts(
     chosen += zip(spare, features[random.integers(len(features), size=count), spare], strict=True)
     columns, cuts = zip(*chosen[:count], strict=True)
     return np.array(columns, np.int32), np.array(cuts, np.float32)
+
+
+def _deciding_channels(grouper: DecisionTreeClassifier, bits: NDArray[np.float32]) -> NDArray[np.uint64]:
+    rows, nodes = grouper.decision_path(bits).nonzero()
+    channels = grouper.tree_.feature[nodes]
+    asked = np.zeros(bits.shape, bool)
+    asked[rows[channels >= 0], channels[channels >= 0]] = True
+    return pack(asked)

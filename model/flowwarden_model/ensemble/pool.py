@@ -15,10 +15,9 @@ WORD_BITS = 64
 BLOCK_WORDS = 32_768
 
 
-def encode(features: NDArray[np.float32], columns: NDArray[np.int32], cuts: NDArray[np.float32]) -> NDArray[np.uint64]:
-    """Pack `features[:, columns] > cuts` along the last axis, whose length is a multiple of 64."""
-    bits = np.ascontiguousarray(features).take(columns, axis=1) > cuts
-    return np.packbits(bits, axis=-1, bitorder="little").view(np.uint64)
+def pack(bits: NDArray[np.bool_]) -> NDArray[np.uint64]:
+    """Words from the last axis, whose length is a multiple of 64."""
+    return np.packbits(np.ascontiguousarray(bits), axis=-1, bitorder="little").view(np.uint64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +43,7 @@ class Pool:
         step = max(1, BLOCK_WORDS // self.tolerances.size)
         for start in range(0, len(features), 32 * step):
             rows = slice(start, start + 32 * step)
-            codes = encode(features[rows], self.columns, self.cuts)
+            codes = pack(features[rows].take(self.columns, axis=1) > self.cuts)
             counts = np.concatenate([self._misses(codes[at : at + step]) for at in range(0, len(codes), step)])
             winners[rows] = counts.argmin(axis=2)
             misses[rows] = np.take_along_axis(counts, winners[rows, :, None], axis=2)[:, :, 0]

@@ -25,11 +25,7 @@ class Ensemble:
 
     def poll(self, features: NDArray[np.float32]) -> tuple[NDArray[np.float32], NDArray[np.intp]]:
         """Each row's sum of votes, and how many members are competent on it."""
-        return self.count(*self.pool.respond(features))
-
-    def count(
-        self, winners: NDArray[np.intp], competent: NDArray[np.bool_]
-    ) -> tuple[NDArray[np.float32], NDArray[np.intp]]:
+        winners, competent = self.pool.respond(features)
         votes = self.votes[np.arange(len(self.pool)), winners]
         return (votes * voters(competent)).sum(axis=1), competent.sum(axis=1)
 
