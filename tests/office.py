@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
-from itertools import count as counting
 from itertools import pairwise
 
 import numpy as np
@@ -21,10 +20,9 @@ START = datetime(2025, 3, 3, 9, tzinfo=UTC)
 def numbered_flows(count):
     """Flows in time order, whose ids are "0", "1", ..."""
     parts = []
-    for seed in counting():
-        parts.append(office_flows(START + timedelta(seconds=seed * SPAN), seed))
-        if sum(map(len, parts)) >= count:
-            return pl.concat(parts).head(count).with_columns(id=pl.int_range(count).cast(pl.String))
+    while sum(map(len, parts)) < count:
+        parts.append(office_flows(START + timedelta(seconds=len(parts) * SPAN), seed=len(parts)))
+    return pl.concat(parts).head(count).with_columns(id=pl.int_range(count).cast(pl.String))
 
 
 def numbered_messages(count):

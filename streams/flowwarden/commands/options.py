@@ -56,6 +56,6 @@ def _flag(name: str, field: FieldInfo) -> Callable[[Command], Command]:
     if field.annotation is bool:
         return click.option(f"--{flag}/--no-{flag}", name, default=None, help=text)
     choices = [choice for choice in get_args(field.annotation) if isinstance(choice, str)]
-    # Other users of a host can read a command line, so help does not offer passwords as flags.
-    hidden = name in SECRETS and name.endswith("password")
+    # Other users of a host can read a command line, so help does not offer secrets as flags.
+    hidden = name in SECRETS and name != "redis"
     return click.option(f"--{flag}", name, metavar="|".join(choices) or "VALUE", help=text, hidden=hidden)

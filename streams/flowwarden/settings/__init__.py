@@ -68,8 +68,18 @@ def _checked(given: Mapping[str, object], where: str) -> dict[str, object]:
         if key in Settings.model_fields:
             values[key] = value
         elif (secret := key.removesuffix("_file")) in SECRETS:
-            values[secret] = Path(str(value)).read_text().strip()
+            if secret in given:
+                raise UserError(f"{secret} and {key} are both set in {where}; keep one")
+            values[secret] = _read_secret(key, Path(str(value)))
         else:
             nearest = difflib.get_close_matches(key, Settings.model_fields, n=1)
             raise UserError(f"unknown setting {key!r} in {where}" + "".join(f"; did you mean {n!r}?" for n in nearest))
     return values
+
+
+def _read_secret(key: str, path: Path) -> str:
+    try:
+        return path.read_text().strip()
+    except (OSError, ValueError) as error:
+        # The path is left out: it may be the secret itself, put under the wrong name.
+        raise UserError(f"cannot read the file that {key} names ({type(error).__name__})") from None

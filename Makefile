@@ -1,0 +1,46 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/.installed
+BENCHMARKS := worker operation formats files scoring incidents site
+
+.PHONY: install demo test check bench faults docs lock clean
+
+install: $(INSTALLED)
+
+# The CPU build of torch is 200 MB where the default one, with CUDA, is 3 GB. TORCH=auto matches the machine's GPU.
+TORCH ?= cpu
+PINNED := $(BIN)/uv pip install --quiet --python .venv --constraint requirements.lock --editable '.[dev]'
+
+$(INSTALLED): pyproject.toml requirements.lock
+	$(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --disable-pip-version-check --constraint requirements.lock uv
+	@echo "Installing the pinned dependencies"
+	@$(PINNED) --torch-backend $(TORCH) 2>/dev/null || { echo "No $(TORCH) build of torch within reach; taking the default one"; $(PINNED); }
+	touch $@
+
+demo: install
+	@$(BIN)/flowwarden demo --text
+
+test: install
+	$(BIN)/pytest
+
+check: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+bench: install
+	set -e; for name in $(BENCHMARKS); do PYTHONPATH=tests $(BIN)/python -m benchmarks.$$name; done
+
+faults: install
+	PYTHONPATH=tests $(BIN)/python -m benchmarks.faults
+
+docs: install
+	$(BIN)/python docs/reference.py
+
+lock: install
+	$(BIN)/uv pip compile --quiet --universal --python-version 3.11 --extra dev --no-annotate --no-header \
+		--output-file requirements.lock pyproject.toml
+
+clean:
+	rm -rf .venv results dist .mypy_cache .ruff_cache .pytest_cache

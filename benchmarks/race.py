@@ -1,0 +1,110 @@
+"""Runs one contender over a filled topic, and measures it from outside: the same way for ours and for a peer."""
+
+import json
+import os
+import subprocess
+import sys
+import time
+import uuid
+from dataclasses import dataclass
+from pathlib import Path
+
+import psutil
+from confluent_kafka import TopicPartition
+
+from flowwarden.broker import clients
+from flowwarden.broker.topics import Topic, ensure_topics
+from harness import WorkerProcess
+
+ROOT = Path(__file__).parent.parent
+PEERS = ROOT / "benchmarks/peers"
+RESULTS = ROOT / "results"
+WARM_UP = 0.05  # share of the alerts before the clock starts, which leaves out imports and joining the group
+SETTLE = 1.5  # seconds that our worker is given to finish its incidents, on the clock
+TIMEOUT = 900
+
+
+@dataclass(frozen=True)
+class Result:
+    per_cpu_second: float
+    per_second: float
+    peak_megabytes: float
+    places: frozenset  # (partition, offset) of each flow that got an alert
+
+
+def cpu_seconds(process):
+    tree = [process, *process.children(recursive=True)]
+    return sum(times.user + times.system for times in map(psutil.Process.cpu_times, tree))
+
+
+def peak_megabytes(process):
+    """The largest that each process of the tree has been, added up."""
+    statuses = (Path(f"/proc/{member.pid}/status").read_text() for member in [process, *process.children(True)])
+    return sum(int(status.partition("VmHWM:")[2].split()[0]) for status in statuses) / 1024
+
+
+def peer_python(package):
+    """An environment of the peer's own, with the same numpy and polars as ours."""
+    folder = RESULTS / "peers" / package.partition("=")[0].partition("[")[0]
+    if not (done := folder / package).exists():
+        uv = [Path(sys.executable).with_name("uv"), "--quiet"]
+        same = [f"{name}=={__import__(name).__version__}" for name in ("numpy", "polars", "msgspec", "safetensors")]
+        subprocess.run([*uv, "venv", "--clear", "--python", sys.executable, folder], check=True)
+        subprocess.run([*uv, "pip", "install", "--python", folder, package, *same], check=True)
+        done.touch()
+    return folder / "bin/python"
+
+
+def ours(**settings):
+    def start(deployment, group, alerts, _):
+        return deployment.worker(group=group, alert_topic=alerts, incident_topic=f"{group}-incidents", **settings)
+
+    start.settle = SETTLE
+    return start
+
+
+def peer(script, package=None, **options):
+    def start(deployment, group, alerts, workload):
+        job = {"kafka": deployment.values["kafka"], "flows": deployment.settings.flow_topics[0], "group": group}
+        job |= {"alerts": alerts, "model": str(workload.model_path), "format": workload.format, **options}
+        variables = {
+            "JOB": json.dumps(job),
+            "PYTHONPATH": os.pathsep.join(map(str, (ROOT / "model", ROOT / "streams"))),
+        }
+        variables |= dict.fromkeys(("POLARS_MAX_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+        python = peer_python(package) if package else sys.executable
+        command = ["env", "-C", deployment.folder, *map("=".join, variables.items()), python, PEERS / script]
+        deployment.workers.append(WorkerProcess(command, {}, deployment.folder / f"{group}.log"))
+        return deployment.workers[-1]
+
+    start.settle = 0
+    return start
+
+
+def race(deployment, workload, start):
+    group = f"{deployment.values['group']}-{uuid.uuid4().hex[:6]}"
+    alerts = f"{group}-alerts"
+    ensure_topics(deployment.settings, [Topic(alerts, 1)])
+    watcher = clients.consumer(deployment.settings, {})
+    contender = start(deployment, group, alerts, workload)
+    process = psutil.Process(contender.process.pid)
+
+    def when_alerts_reach(count):
+        deadline = time.monotonic() + TIMEOUT
+        while (written := watcher.get_watermark_offsets(TopicPartition(alerts, 0), 30)[1]) < count:
+            assert contender.process.poll() is None and time.monotonic() < deadline, (written, count, contender.log)
+            time.sleep(0.01)
+        return written, time.monotonic(), cpu_seconds(process)
+
+    try:
+        first, began, cpu_before = when_alerts_reach(workload.alerts * WARM_UP)
+        _, ended, _ = when_alerts_reach(workload.alerts)
+        time.sleep(start.settle)
+        cpu, peak = cpu_seconds(process) - cpu_before, peak_megabytes(process)
+    finally:
+        contender.kill()
+        watcher.close()
+    flows = workload.flows * (1 - first / workload.alerts)
+    origins = (json.loads(message.value())["flowwarden"]["origin"] for message in deployment.messages(alerts))
+    places = frozenset((origin["partition"], origin["offset"]) for origin in origins)
+    return Result(flows / cpu, flows / (ended - began), peak, places)

@@ -1,0 +1,16 @@
+import pytest
+
+from benchmarks import faults
+
+
+@pytest.mark.timeout(600)
+def test_a_short_campaign_with_every_kind_of_fault_loses_nothing(tmp_path):
+    problems, figures = faults.run(tmp_path, flows=48_000, faults=14)
+    assert problems == []
+    assert figures["incidents"] > 0
+    assert figures["dead letters"] > 0
+
+
+def test_the_check_fails_when_workers_commit_early(tmp_path):
+    problems, _ = faults.run_committing_early(tmp_path)
+    assert any("flows have no verdict" in problem for problem in problems)
