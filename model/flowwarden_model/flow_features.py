@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from flowwarden_model.replies import FIN, FIRST_REGISTERED, NO_PORT, PORT_RANK, RST, SYN, UDP, Headers
+from flowwarden_model.replies import FIN, FIRST_EPHEMERAL, FIRST_REGISTERED, NO_PORT, PORT_RANK, RST, SYN, UDP, Headers
 
 # Stored in every flow model. A change to any feature needs a new name, and this one must keep working.
 RECIPE = "flow-1"
@@ -24,18 +24,18 @@ class Group:
 
 _CODE_BITS = 8
 GROUPS = (
-    Group("src_packets", "packets sent", "packets", ("src_packets",)),
+    Group("src_packets", "packets sent", "packets", ("src_packets", "src_packets_few")),
     Group("src_bytes", "bytes sent", "bytes", ("src_bytes",)),
-    Group("dst_packets", "packets received", "packets", ("dst_packets",)),
+    Group("dst_packets", "packets received", "packets", ("dst_packets", "dst_packets_few", "packet_balance")),
     Group("dst_bytes", "bytes received", "bytes", ("dst_bytes",)),
-    Group("src_packet_size", "mean size of sent packets", "bytes", ("src_packet_size",)),
-    Group("dst_packet_size", "mean size of received packets", "bytes", ("dst_packet_size",)),
+    Group("src_packet_size", "mean size of sent packets", "bytes", ("src_packet_size", "src_payload_size")),
+    Group("dst_packet_size", "mean size of received packets", "bytes", ("dst_packet_size", "dst_payload_size")),
     Group("duration", "duration", "seconds", ("duration", "duration_unknown")),
     Group("unanswered", "no answer", "", ("unanswered",)),
     Group("view", "kind of record", "", ("one_way", "reply", "counts_unknown")),
     Group("protocol", "protocol", "", ("tcp", "udp", "icmp")),
     Group("tcp_flags", "TCP flags", "", ("syn", "fin", "rst", "flags_unknown")),
-    Group("client_port", "client port", "", ("client_port_low",)),
+    Group("client_port", "client port", "", ("client_port_low", "client_port_fixed", "client_port_high")),
     Group(
         "service_port",
         "service port",
@@ -45,8 +45,11 @@ GROUPS = (
 )
 FEATURE_NAMES = tuple(name for group in GROUPS for name in group.features)
 _AT = {name: position for position, name in enumerate(FEATURE_NAMES)}
-_MEASURES = ("src_packets", "src_bytes", "dst_packets", "dst_bytes")
-_LARGEST = 1e15
+_MEASURES = ("src_packets", "dst_packets", "src_bytes", "dst_bytes")
+_SIZES = ("src_packet_size", "dst_packet_size", "src_payload_size", "dst_payload_size")
+_LOGGED = [_AT[name] for name in (*_MEASURES, *_SIZES, "duration")]
+_LONGEST = 1e9
+_FIRST_DYNAMIC = 49152
 
 
 def _service_table() -> NDArray[np.float32]:
@@ -63,7 +66,7 @@ def _service_table() -> NDArray[np.float32]:
     table = np.empty((3 + _CODE_BITS, len(key)), np.float32)
     table[0] = is_port & (key < FIRST_REGISTERED)
     table[1] = ephemeral
-    table[2] = np.log1p(np.minimum(key, 32768) * is_port, dtype=np.float32)
+    table[2] = np.log1p(np.minimum(key, FIRST_EPHEMERAL) * is_port, dtype=np.float32)
     for bit in range(_CODE_BITS):
         table[3 + bit] = (((code >> (31 - bit)) & 1).astype(np.float32) - 0.5) * coded
     return table
@@ -77,21 +80,7 @@ def flow_features(flows: pl.DataFrame) -> NDArray[np.float32]:
     headers = Headers(flows)
     out = np.empty((len(FEATURE_NAMES), flows.height), np.float32)
 
-    measures = out[:7]
-    for position, name in enumerate(_MEASURES):
-        measures[position] = flows.get_column(name).to_numpy()
-    measures[6] = np.minimum(flows.get_column("duration").to_numpy(), _LARGEST)
-    out[_AT["duration_unknown"]] = np.isnan(measures[6])
-    out[_AT["counts_unknown"]] = np.isnan(measures[0] + measures[1])
-    out[_AT["unanswered"]] = measures[2] == 0
-    measures[4:6] = 0
-    np.fmax(measures, 0, out=measures)
-    np.divide(measures[1:4:2], np.maximum(measures[0:3:2], 1), out=measures[4:6])
-    # Tenths of a second: exporters disagree below that, and some count whole seconds.
-    measures[6] *= 10
-    measures += 1
-    np.log(measures, out=measures)
-
+    _measure(flows, headers, out)
     out[_AT["one_way"]] = headers.one_way
     out[_AT["reply"]] = headers.reply
     out[_AT["tcp"]] = headers.tcp
@@ -101,9 +90,39 @@ def flow_features(flows: pl.DataFrame) -> NDArray[np.float32]:
     for name, flag in (("syn", SYN), ("fin", FIN), ("rst", RST)):
         out[_AT[name]] = headers.flags & flag != 0
     out[_AT["flags_unknown"]] = headers.tcp & flows.get_column("tcp_flags").is_null().to_numpy()
-    out[_AT["client_port_low"]] = (PORT_RANK.take(headers.client_port) == 0) & ~headers.icmp
+    # Only the range of a client's port says anything: systems draw it from 32768 up, or from 49152 up.
+    client_port = headers.client_port * (~headers.icmp & (headers.client_port != NO_PORT))
+    out[_AT["client_port_low"]] = (client_port > 0) & (client_port < FIRST_REGISTERED)
+    out[_AT["client_port_fixed"]] = (client_port > 0) & (client_port < FIRST_EPHEMERAL)
+    out[_AT["client_port_high"]] = client_port >= _FIRST_DYNAMIC
     _SERVICES.take(service_keys(headers), axis=1, out=out[_AT["port_low"] :], mode="clip")
     return out.T
+
+
+def _measure(flows: pl.DataFrame, headers: Headers, out: NDArray[np.float32]) -> None:
+    """Fill in the features of counts and times, most of them as log(1 + value)."""
+    raw = np.empty((len(_LOGGED), flows.height), np.float32)
+    packets, octets, size, payload, duration = raw[0:2], raw[2:4], raw[4:6], raw[6:8], raw[8]
+    for position, name in enumerate(_MEASURES):
+        raw[position] = flows.get_column(name).to_numpy()
+    duration[:] = np.clip(flows.get_column("duration").to_numpy(), 0, _LONGEST)
+    out[_AT["duration_unknown"]] = np.isnan(duration)
+    out[_AT["counts_unknown"]] = np.isnan(packets[0] + octets[0])
+    out[_AT["unanswered"]] = packets[1] == 0
+    raw[4:8] = 0
+    np.fmax(raw, 0, out=raw)
+
+    few = 1 / np.maximum(packets, 1)
+    out[_AT["src_packets_few"]], out[_AT["dst_packets_few"]] = few
+    np.multiply(octets, few, out=size)
+    # What is left after the smallest headers sets a bare 40-byte probe far from a 44-byte or 60-byte one.
+    np.subtract(size, headers.tcp * np.float32(12) + np.float32(28), out=payload)
+    np.maximum(payload, 0, out=payload)
+    duration *= 10  # tenths of a second: exporters disagree below that
+    raw += 1
+    np.log(raw, out=raw)
+    out[_LOGGED] = raw
+    out[_AT["packet_balance"]] = np.tanh(packets[0] - packets[1])
 
 
 def service_keys(headers: Headers) -> NDArray[np.int32]:

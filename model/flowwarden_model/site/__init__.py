@@ -1,0 +1,1 @@
+"""Learns what is normal on one network, from no labels or few."""
