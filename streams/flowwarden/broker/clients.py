@@ -6,7 +6,6 @@ The worker's hot paths use confluent-kafka; administration, replay and reading b
 import logging
 import os
 import socket
-import ssl
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from typing import Any
@@ -14,10 +13,11 @@ from typing import Any
 import confluent_kafka
 import kafka
 import redis
-from kafka.errors import KafkaError
+from kafka.errors import KafkaError, KafkaTimeoutError
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
+from flowwarden.broker import diagnosis, security
 from flowwarden.errors import UserError
 from flowwarden.settings.servers import ServerSettings
 
@@ -49,9 +49,11 @@ def python_client(kind: type, settings: ServerSettings, **options: Any) -> Itera
         with closing(kind(**_kafka_python(settings), **options)) as client:
             yield client
     except KafkaError as error:
+        cause = isinstance(error, KafkaTimeoutError) and diagnosis.obstacle(settings, settings.kafka[0])
+        if cause:
+            raise Unavailable(f"Kafka: {cause}") from error
         raise Unavailable(
-            f"Kafka at {','.join(settings.kafka)}: {error}. Check FLOWWARDEN_KAFKA and the TLS and SASL settings "
-            "(`flowwarden doctor` does), or start a local broker with `flowwarden stack up`."
+            f"Kafka at {','.join(settings.kafka)}: {error}. `flowwarden doctor` checks the connection and our rights."
         ) from error
 
 
@@ -60,65 +62,30 @@ def admin(settings: ServerSettings) -> Any:
 
 
 def redis_client(settings: ServerSettings) -> redis.Redis:
-    url = settings.redis.get_secret_value()
-    options: dict[str, Any] = {
-        "socket_timeout": REDIS_TIMEOUT,
-        "socket_connect_timeout": REDIS_TIMEOUT,
-        "retry": Retry(NoBackoff(), 1),
-    }
-    if settings.redis_password:
-        options["password"] = settings.redis_password.get_secret_value()
-    if url.startswith("rediss:"):
-        options |= {
-            "ssl_check_hostname": True,
-            "ssl_ca_certs": settings.redis_ca,
-            "ssl_certfile": settings.redis_cert,
-            "ssl_keyfile": settings.redis_key,
-        }
-    try:
-        return redis.Redis.from_url(url, **options)
-    except ValueError:
-        # The library's message may quote the URL, and so its password.
-        raise UserError("bad setting redis: expected redis://[user[:password]@]host[:port][/db] or rediss://") from None
-
-
-def _protocol(settings: ServerSettings) -> str:
-    return ("SASL_" if settings.kafka_sasl else "") + ("SSL" if settings.kafka_tls else "PLAINTEXT")
+    return redis.Redis.from_url(
+        settings.redis.get_secret_value(),
+        socket_timeout=REDIS_TIMEOUT,
+        socket_connect_timeout=REDIS_TIMEOUT,
+        retry=Retry(NoBackoff(), 1),
+        **security.for_redis(settings),
+    )
 
 
 def _librdkafka(settings: ServerSettings) -> dict[str, Any]:
-    options = {
+    return security.for_librdkafka(settings) | {
         "bootstrap.servers": ",".join(settings.kafka),
         "client.id": client_id(),
-        "security.protocol": _protocol(settings),
-        "ssl.ca.location": settings.kafka_ca and str(settings.kafka_ca),
-        "ssl.certificate.location": settings.kafka_cert and str(settings.kafka_cert),
-        "ssl.key.location": settings.kafka_key and str(settings.kafka_key),
-        "sasl.mechanism": settings.kafka_sasl,
-        "sasl.username": settings.kafka_username,
-        "sasl.password": settings.kafka_password and settings.kafka_password.get_secret_value(),
         "reconnect.backoff.max.ms": 1000,
         "socket.keepalive.enable": True,
         "enable.metrics.push": False,
         "logger": logging.getLogger("librdkafka"),
     }
-    return {name: value for name, value in options.items() if value is not None}
 
 
 def _kafka_python(settings: ServerSettings) -> dict[str, Any]:
-    context = None
-    if settings.kafka_tls:
-        context = ssl.create_default_context(cafile=settings.kafka_ca)
-        if settings.kafka_cert:
-            context.load_cert_chain(settings.kafka_cert, settings.kafka_key)
-    return {
+    return security.for_kafka_python(settings) | {
         "bootstrap_servers": list(settings.kafka),
         "bootstrap_timeout_ms": CONNECT_TIMEOUT * 1000,
         "reconnect_backoff_max_ms": 1000,
         "client_id": client_id(),
-        "security_protocol": _protocol(settings),
-        "ssl_context": context,
-        "sasl_mechanism": settings.kafka_sasl,
-        "sasl_plain_username": settings.kafka_username,
-        "sasl_plain_password": settings.kafka_password and settings.kafka_password.get_secret_value(),
     }
