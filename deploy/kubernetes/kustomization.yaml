@@ -1,0 +1,21 @@
+# Edit this file, then: kubectl apply -k deploy/kubernetes
+apiVersion: kustomize.config.k8s.io/v1beta1
+kind: Kustomization
+namespace: flowwarden
+resources:
+  - base
+components:
+  - autoscaling  # needs KEDA
+  # - secure     # TLS and passwords, from the Secret flowwarden-servers
+  # - gpu        # with the tag local-gpu below
+images:
+  - name: flowwarden
+    newName: flowwarden  # where you pushed the image
+    newTag: local
+configMapGenerator:
+  - name: flowwarden
+    behavior: merge
+    literals:
+      # KEDA reads this too, from its own namespace, so give the full name.
+      - FLOWWARDEN_KAFKA=kafka.kafka.svc:9092
+      - FLOWWARDEN_REDIS=redis://redis.redis.svc:6379/0
