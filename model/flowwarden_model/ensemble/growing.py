@@ -71,7 +71,7 @@ def _grow_member(
     _, group, sizes = np.unique(grouper.apply(bits), return_inverse=True, return_counts=True)
 
     order = np.argsort(group)
-    codes, starts = pack(bits > 0)[order], np.flatnonzero(np.diff(group[order], prepend=-1))
+    codes, starts = pack(bits.T > 0)[order], np.flatnonzero(np.diff(group[order], prepend=-1))
     prototypes = np.bitwise_and.reduceat(codes, starts)
     clusters = ~(prototypes ^ np.bitwise_or.reduceat(codes, starts))
     # A few rows agree on most channels by chance, so a small group keeps only the channels that set it apart.
@@ -106,4 +106,4 @@ def _deciding_channels(grouper: DecisionTreeClassifier, bits: NDArray[np.float32
     channels = grouper.tree_.feature[nodes]
     asked = np.zeros(bits.shape, bool)
     asked[rows[channels >= 0], channels[channels >= 0]] = True
-    return pack(asked)
+    return pack(asked.T)

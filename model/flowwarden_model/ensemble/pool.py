@@ -11,13 +11,18 @@ import numpy as np
 from numpy.typing import NDArray
 
 WORD_BITS = 64
-# Comparisons made at once: few enough for the temporaries to stay in the processor's cache.
-BLOCK_WORDS = 32_768
+# Rows coded at once, and words compared at once: few enough for the temporaries to stay in the processor's cache.
+BLOCK_ROWS, BLOCK_WORDS = 256, 32_768
+# From this many rows on, finding the codes that repeat costs less than it saves.
+MANY_ROWS = 384
+_BIT_VALUES = (1 << np.arange(8, dtype=np.uint8))[:, None]
 
 
 def pack(bits: NDArray[np.bool_]) -> NDArray[np.uint64]:
-    """Words from the last axis, whose length is a multiple of 64."""
-    return np.packbits(np.ascontiguousarray(bits), axis=-1, bitorder="little").view(np.uint64)
+    """(..., rows, words) from (..., bits, rows). numpy's own packbits is quick only along the last axis."""
+    *outer, count, rows = bits.shape
+    octets = (bits.view(np.uint8).reshape(*outer, count // 8, 8, rows) * _BIT_VALUES).sum(axis=-2, dtype=np.uint8)
+    return np.ascontiguousarray(octets.swapaxes(-1, -2)).view(np.uint64)
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,19 +43,32 @@ class Pool:
 
     def respond(self, features: NDArray[np.float32]) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
         """For each row and member: the neuron with the fewest unsatisfied channels, and whether it fires."""
+        codes = np.empty((len(self), len(features), self.prototypes.shape[1]), np.uint64)
+        for start in range(0, len(features), BLOCK_ROWS):
+            block = np.ascontiguousarray(features[start : start + BLOCK_ROWS].T)
+            codes[:, start : start + BLOCK_ROWS] = pack(block[self.columns] > self.cuts[..., None])
+        if len(features) < MANY_ROWS or codes.shape[2] > 1:
+            return self._nearest(codes, slice(None))
+        # Rows that differ often share a member's code, and a flood has very few.
         winners = np.empty((len(features), len(self)), np.intp)
-        misses = np.empty(winners.shape, np.uint16)
-        step = max(1, BLOCK_WORDS // self.tolerances.size)
-        for start in range(0, len(features), 32 * step):
-            rows = slice(start, start + 32 * step)
-            codes = pack(features[rows].take(self.columns, axis=1) > self.cuts)
-            counts = np.concatenate([self._misses(codes[at : at + step]) for at in range(0, len(codes), step)])
-            winners[rows] = counts.argmin(axis=2)
-            misses[rows] = np.take_along_axis(counts, winners[rows, :, None], axis=2)[:, :, 0]
-        return winners, misses <= self.tolerances[np.arange(len(self)), winners]
+        fired = np.empty(winners.shape, bool)
+        for member, own in enumerate(codes):
+            distinct, places = np.unique(own[:, 0], return_inverse=True)
+            found = self._nearest(distinct[None, :, None], slice(member, member + 1))
+            winners[:, member], fired[:, member] = found[0][places, 0], found[1][places, 0]
+        return winners, fired
 
-    def _misses(self, codes: NDArray[np.uint64]) -> NDArray[np.unsignedinteger]:
-        unsatisfied = codes[..., None] ^ self.prototypes
-        unsatisfied &= self.clusters
-        counts: NDArray[np.uint8] = np.bitwise_count(unsatisfied)
-        return counts[:, :, 0] if counts.shape[2] == 1 else counts.sum(axis=2, dtype=np.uint16)
+    def _nearest(self, codes: NDArray[np.uint64], members: slice) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
+        prototypes, clusters = self.prototypes[members], self.clusters[members]
+        winners = np.empty((codes.shape[1], len(codes)), np.intp)
+        misses = np.empty(winners.shape, np.uint16)
+        step, each = max(1, BLOCK_WORDS // prototypes.size), np.arange(len(codes))
+        for start in range(0, len(winners), step):
+            rows = slice(start, start + step)
+            unsatisfied = codes[:, rows].swapaxes(0, 1)[..., None] ^ prototypes
+            unsatisfied &= clusters
+            counts = np.bitwise_count(unsatisfied)
+            counts = counts[:, :, 0] if codes.shape[2] == 1 else counts.sum(axis=2, dtype=np.uint16)
+            winners[rows] = counts.argmin(axis=2)
+            misses[rows] = counts[np.arange(len(counts))[:, None], each, winners[rows]]
+        return winners, misses <= self.tolerances[members][each, winners]

@@ -64,7 +64,7 @@ class Surrogate:
         return Fit(smoother, degrees, design, root, weights, special.softmax(logits, axis=1))
 
     def displacement(self, adjacency: sparse.csr_array) -> Displacement:
-        """Cook's distance in its fitted-value form, Σ‖p′ − p‖², differentiated through the retraining."""
+        """Cook's distance in its fitted-value form, Σ‖p − p₀‖², differentiated through the retraining."""
         fit = self.fit(adjacency)
         shift = fit.probabilities - self.clean.probabilities
         by_logits = _through_softmax(fit.probabilities, 2 * shift)
