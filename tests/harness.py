@@ -23,7 +23,7 @@ from flowwarden import decisions
 from flowwarden.broker import clients
 from flowwarden.broker.groups import group_positions
 from flowwarden.broker.topics import ensure_topics, scoring_topics
-from flowwarden.demo import metric_sum
+from flowwarden.metrics import metric_sum
 from flowwarden.registry import Registry
 from flowwarden.registry.history import ACTIVATIONS, VERSIONS, Activation, Published
 from flowwarden.registry.store import Store

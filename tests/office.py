@@ -6,9 +6,9 @@ from itertools import pairwise
 
 import numpy as np
 import polars as pl
-from flowwarden.formats import flow_lines
 
 from flowwarden.demo.traffic import SPAN, office_flows
+from flowwarden.formats import flow_lines
 from flowwarden_model.architectures import Architecture
 from flowwarden_model.flow_features import FEATURE_NAMES
 from flowwarden_model.folded import Network

@@ -1,6 +1,7 @@
 """Every metric that a worker exports."""
 
 from prometheus_client import Counter, Gauge, Histogram, disable_created_metrics
+from prometheus_client.parser import text_string_to_metric_families
 
 disable_created_metrics()
 
@@ -36,3 +37,9 @@ SHED = Counter("flowwarden_incident_flows_shed", "Flows left out of incidents at
 LEARNING = Gauge("flowwarden_learning", "1 while no site model or operator's model is active.")
 LEARNING_PROGRESS = Gauge("flowwarden_learning_progress", "From 0 to 1, by what is needed (flows, time).", ["need"])
 DRIFT = Gauge("flowwarden_drift_ratio", "Share of recent sampled flows that the site model flags, over its budget.")
+
+
+def metric_sum(exposition: str, name: str, **labels: str) -> float:
+    """The sum of the samples of a metric that have these labels."""
+    samples = (sample for family in text_string_to_metric_families(exposition) for sample in family.samples)
+    return sum(sample.value for sample in samples if sample.name == name and labels.items() <= sample.labels.items())

@@ -13,12 +13,12 @@ from pathlib import Path
 from signal import SIGKILL
 from typing import Any
 
-from prometheus_client.parser import text_string_to_metric_families
-
 from flowwarden.alerts.ocsf import as_ecs
 from flowwarden.broker import records
 from flowwarden.broker.groups import group_positions
 from flowwarden.errors import UserError
+from flowwarden.incidents.topics import summary_topic
+from flowwarden.metrics import metric_sum
 from flowwarden.registry import Registry
 from flowwarden.settings import Settings
 from flowwarden.settings.servers import ServerSettings
@@ -80,7 +80,14 @@ class Demo:
                 abandoned.set()
 
     def incidents(self) -> list[dict[str, Any]]:
-        return []
+        """The last word on each incident, most severe first."""
+        if not self.settings.incidents:
+            return []
+        self.catch_up(summary_topic(self.settings), summary_topic(self.settings))
+        latest = {record.key: record.value for record in records.read(self.settings, self.settings.incident_topic)}
+        documents = [as_ecs(json.loads(value)) for value in latest.values()]
+        standing = [document for document in documents if "merged_into" not in document["flowwarden"]]
+        return sorted(standing, key=lambda document: (-document["event"]["severity"], -document["flowwarden"]["flows"]))
 
     def metric(self, name: str, **labels: str) -> int:
         direct = urllib.request.build_opener(urllib.request.ProxyHandler({}))
@@ -101,12 +108,6 @@ class Demo:
             if not self._worker.is_alive() or time.monotonic() > deadline:
                 raise UserError(f"the worker stopped; its log ends:\n{self._log.read_text()[-3000:]}")
             time.sleep(0.05)
-
-
-def metric_sum(exposition: str, name: str, **labels: str) -> float:
-    """The sum of the samples of a metric that have these labels."""
-    samples = (sample for family in text_string_to_metric_families(exposition) for sample in family.samples)
-    return sum(sample.value for sample in samples if sample.name == name and labels.items() <= sample.labels.items())
 
 
 @contextlib.contextmanager

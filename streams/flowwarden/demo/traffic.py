@@ -7,10 +7,10 @@ import polars as pl
 from numpy.typing import ArrayLike
 
 from flowwarden.flow import FLOW_SCHEMA
-from flowwarden_model.replies import ACK, FIN, PSH, RST, SYN, TCP, UDP
+from flowwarden_model.replies import ACK, FIN, RST, SYN, TCP, UDP
 
 SPAN = 1800  # seconds
-CLOSED = SYN | ACK | PSH | FIN
+CLOSED = SYN | ACK | FIN
 
 
 def office_flows(start: datetime, seed: int = 0) -> pl.DataFrame:

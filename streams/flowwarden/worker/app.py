@@ -8,6 +8,7 @@ import signal
 import threading
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from typing import cast
 
 import faust
@@ -15,11 +16,14 @@ import redis
 
 from flowwarden.broker import clients
 from flowwarden.broker.topics import ensure_topics, scoring_topics
+from flowwarden.console import tallies
 from flowwarden.decisions import DecisionFeed
+from flowwarden.incidents import agent as incidents
 from flowwarden.registry import Registry
 from flowwarden.registry.serving import Serving
 from flowwarden.registry.watcher import Watcher
 from flowwarden.settings import Settings
+from flowwarden.suppressions import stage as suppressions
 from flowwarden.worker import endpoints, reports
 from flowwarden.worker.exporters import Exporters
 from flowwarden.worker.health import Health
@@ -29,7 +33,7 @@ from flowwarden.worker.shadow import Shadow
 from flowwarden.worker.source import Source
 
 # Holds apply in this order.
-FEATURES: list[Callable[[Parts], None]] = []
+FEATURES: list[Callable[[Parts], None]] = [suppressions.attach, incidents.attach, tallies.attach]
 REPORT_INTERVAL = 1.0
 
 log = logging.getLogger(__name__)
@@ -132,4 +136,4 @@ class Worker:
 
 
 def _in_thread(work: Callable[[], None]) -> asyncio.Future[None]:
-    return asyncio.ensure_future(asyncio.to_thread(work))
+    return asyncio.wrap_future(ThreadPoolExecutor(1).submit(work))
