@@ -20,5 +20,24 @@ class NetworkSettings(Section):
     )
 
 
-class IncidentSettings(NetworkSettings):
+class DetectionSettings(NetworkSettings):
+    sites: Listed[Annotated[str, Field(pattern=r"^(\*|.+=.+)$")]] = Field(
+        (),
+        description="Keeps sites with overlapping addresses apart in incidents: EXPORTER=SITE for each exporter, "
+        "or * to make every other exporter a site of its own.",
+    )
+    incident_evidence: int = Field(
+        200_000,
+        ge=100,
+        description="Tallies of each kind that wait for enough evidence, at about 120 bytes each. "
+        "More reaches further back for slow scans, beacons and late flows.",
+    )
+
+    @property
+    def site_of_exporter(self) -> dict[str, str]:
+        return dict(entry.split("=", 1) for entry in self.sites if entry != "*")
+
+
+class IncidentSettings(DetectionSettings):
     incidents: bool = Field(True, description="Group flows into incidents in the worker.")
+    incident_quiet: float = Field(900, gt=0, description="Seconds without a flow after which an incident closes.")

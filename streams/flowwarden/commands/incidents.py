@@ -1,0 +1,54 @@
+"""`flowwarden incidents`: the incident agent's logic, on files."""
+
+import sys
+from pathlib import Path
+
+import click
+
+from flowwarden.alerts.outlet import IncidentOutlet
+from flowwarden.commands.options import with_settings
+from flowwarden.errors import UserError
+from flowwarden.files import FlowFiles
+from flowwarden.incidents.detector import Detector
+from flowwarden.models import open_model
+from flowwarden.settings import Settings
+from flowwarden.settings.alerts import AlertSettings
+from flowwarden.settings.formats import FormatSettings
+from flowwarden.settings.incidents import DetectionSettings
+from flowwarden.settings.worker import DeviceSettings
+from flowwarden.verdicts import judge
+
+LEFT_OUT = {
+    "no_address_or_time": "have no address or no start time, so they are in no incident",
+    "evidence_limit": "were forgotten before their window ended; raise --incident-evidence to keep them",
+}
+
+
+@click.command()
+@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=click.Path(allow_dash=True, path_type=Path))
+@click.option(
+    "--model",
+    "model_path",
+    type=click.Path(path_type=Path),
+    help="Model file, whose verdicts also open incidents.  [default: the shipped model, whose verdicts do not]",
+)
+@with_settings(DetectionSettings, AlertSettings, FormatSettings, DeviceSettings)
+def incidents(files: tuple[Path, ...], model_path: Path | None, settings: Settings) -> None:
+    """Print each incident in its final state, as JSON lines. Needs no server."""
+    model = open_model(model_path, settings.device)
+    if model.columns:
+        raise UserError(f"{model_path} is a model of table columns, and incidents need flows")
+    tables = FlowFiles(files, settings)
+    detector = Detector(settings)
+    flows = 0
+    for table in tables:
+        flows += table.height
+        detector.observe(judge(table, model), trusted=model_path is not None)
+    outlet = IncidentOutlet(settings)
+    lines = list(filter(None, map(outlet.encode, detector.final_documents())))
+    sys.stdout.buffer.write(b"\n".join([*lines, b""]))
+    sys.stdout.buffer.flush()
+    for reason, count in (+detector.shed).items():
+        click.echo(f"{count:,} flows {LEFT_OUT[reason]}", err=True)
+    click.echo(f"{flows:,} flows: {len(lines):,} incidents", err=True)
+    sys.exit(tables.exit_status or int(0 < flows == detector.shed["no_address_or_time"]))

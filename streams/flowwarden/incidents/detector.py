@@ -1,0 +1,84 @@
+"""Merges summaries into incidents. A file and the stream both go through here."""
+
+from collections import Counter
+from collections.abc import Iterable
+
+import numpy as np
+import polars as pl
+
+from flowwarden.incidents.documents import Document, documents
+from flowwarden.incidents.evidence import Evidence
+from flowwarden.incidents.findings import explained, name
+from flowwarden.incidents.ledger import Ledger
+from flowwarden.incidents.pool import Pool
+from flowwarden.incidents.rules import RULES
+from flowwarden.incidents.summary import Summary, summarise, usable
+from flowwarden.settings.incidents import DetectionSettings
+
+
+class Detector:
+    def __init__(self, settings: DetectionSettings, most_incidents: int | None = None) -> None:
+        self.pools = {pool: Pool(rules, settings.incident_evidence) for pool, rules in RULES.items()}
+        self.ledger = Ledger(settings, most_incidents)
+        # Flows left out, by reason.
+        self.shed: Counter[str] = Counter()
+        self._settings = settings
+
+    def observe(self, flows: pl.DataFrame, trusted: bool = False) -> None:
+        kept = flows.filter(usable(flows))
+        self.shed["no_address_or_time"] += flows.height - kept.height
+        for summary in summarise(kept, self._settings, trusted):
+            self.merge(summary)
+
+    def merge(self, summary: Summary, now: float = 0) -> None:
+        for pool, tallies in summary.pools.items():
+            self.pools[pool].add(tallies)
+            if self.pools[pool].crowded:
+                self._settle(self.pools[pool], now)
+
+    def settle(self, now: float = 0) -> None:
+        """Bring the ledger up to date with all that has been merged."""
+        for pool in self.pools.values():
+            self._settle(pool, now)
+
+    def final_documents(self) -> list[Document]:
+        self.settle()
+        findings = [name(incident) for incident in self.ledger if incident.examples]
+        hidden = explained(findings)
+        findings.sort(key=lambda finding: (finding.incident.first, finding.id))
+        shown = [(finding, "close") for finding in findings if finding.id not in hidden]
+        return documents(shown, self._settings.home_networks)
+
+    def _settle(self, pool: Pool, now: float) -> None:
+        for family, rows in pool.claims():
+            self.shed["incident_limit"] += self.ledger.add(family, rows, pool.examples, now)
+        self.shed["evidence_limit"] += pool.trim()
+
+
+def find_incidents(
+    tables: Iterable[pl.DataFrame], settings: DetectionSettings, trusted: bool = False
+) -> list[Document]:
+    """The incidents in flow tables, in their final state and in order of time.
+
+    Verdicts, where the tables have an `attack` column, raise severities; if `trusted` they also open incidents.
+    """
+    detector = Detector(settings)
+    for table in tables:
+        detector.observe(table, trusted)
+    return detector.final_documents()
+
+
+def incident_mask(flows: pl.DataFrame, settings: DetectionSettings) -> pl.Series:
+    """True for each flow between an incident's hosts, on its service and in its time, replies and successes too."""
+    known = usable(flows)
+    kept = flows.filter(known).drop("attack", strict=False)
+    mask = np.zeros(flows.height, np.bool_)
+    if kept.height:
+        detector = Detector(settings.model_copy(update={"incident_evidence": kept.height + 1}))
+        detector.observe(kept)
+        detector.settle()
+        evidence = Evidence(kept, settings)
+        columns = {name: getattr(evidence, name) for name in ("client", "server", "protocol", "port")}
+        held = [pool.holds(columns | {"first": evidence.start}) for pool in detector.pools.values()]
+        mask[known.to_numpy()] = np.any(held, axis=0)
+    return pl.Series("in_incident", mask)

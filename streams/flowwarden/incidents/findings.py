@@ -1,0 +1,112 @@
+"""Names the hosts of each incident, and leaves out those that another incident explains."""
+
+import functools
+import hashlib
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass
+from ipaddress import ip_address
+from typing import TypeVar
+
+from flowwarden.incidents.incident import EXAMPLES, Incident
+from flowwarden.incidents.keys import DAY, SECOND
+from flowwarden.incidents.rules import FAILING, FAMILIES, FLAGGED, FLOOD, SCAN, SCANNED_PORTS
+from flowwarden_model.replies import UDP
+
+T = TypeVar("T")
+
+# A flood's flows also fail, and a model flags them too: it is still one event.
+EXPLAINED_BY = {
+    SCAN.name: {FLOOD.name},
+    FAILING.name: {FLOOD.name, SCAN.name},
+    FLAGGED.name: set(FAMILIES) - {FLAGGED.name},
+}
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A field is None where the incident has many."""
+
+    incident: Incident
+    id: str
+    behaviour: str
+    site: str
+    client: str | None
+    server: str | None
+    port: int | None
+    protocol: int | None
+
+
+def name(incident: Incident) -> Finding:
+    family, examples = FAMILIES[incident.family], incident.examples
+    ports = incident.ports
+    # A flood's minutes also hold the stray failures that any server gets, which must not hide its source or port.
+    swamped = family is FLOOD and len(examples) == EXAMPLES
+    one_peer = incident.peer_count == 1 or swamped
+    client = _only(example.client for example in examples) if family.by_client or one_peer else None
+    server = _only(example.server for example in examples) if not family.by_client or one_peer else None
+    port = _only(example.port for example in examples) if len(ports) == 1 or swamped else None
+    behaviour = family.name if family is not SCAN else "port_scan" if len(ports) >= SCANNED_PORTS else "sweep"
+    first = examples[0]
+    identity = [first.site, family.name, *(getattr(first, field) for field in family.key), incident.first // DAY]
+    digest = hashlib.blake2b(repr(identity).encode(), digest_size=16).hexdigest()
+    protocol = _only(example.protocol for example in examples)
+    return Finding(incident, digest, behaviour, first.site, client, server, port or None, protocol)
+
+
+def explained(findings: list[Finding]) -> dict[str, str | None]:
+    """The ids that are not to be shown, each with the id of the incident that holds its flows, if one does."""
+    by_host: dict[tuple[str, bool, str | None], list[Finding]] = defaultdict(list)
+    for finding in findings:
+        by_client = FAMILIES[finding.incident.family].by_client
+        by_host[finding.site, by_client, finding.client if by_client else finding.server].append(finding)
+        if not by_client and finding.client:
+            by_host[finding.site, True, finding.client].append(finding)
+    hidden: dict[str, str | None] = {}
+    for finding in findings:
+        incident = finding.incident
+        if finding.protocol == UDP and incident.family == FLOOD.name and _is_group(finding.server):
+            hidden[finding.id] = None
+        elif families := EXPLAINED_BY.get(incident.family):
+            hosts = {(True, example.client) for example in incident.examples}
+            hosts |= {(False, example.server) for example in incident.examples}
+            others = (other for host in hosts for other in by_host.get((finding.site, *host), ()))
+            causes = [other for other in others if other.incident.family in families]
+            if causes and (cause := _cause(incident, causes)):
+                hidden[finding.id] = cause
+    return hidden
+
+
+def _cause(incident: Incident, others: list[Finding]) -> str | None:
+    """The largest of the others, if between them they cover most of the incident's flows and examples."""
+    covering: dict[str, Finding] = {}
+    covered = 0
+    for example in incident.examples:
+        matches = {
+            other.id: other
+            for other in others
+            if other.client in (None, example.client)
+            and other.server in (None, example.server)
+            and other.port in (None, example.port)
+            and other.incident.first // SECOND <= example.second <= other.incident.last // SECOND
+        }
+        covering |= matches
+        covered += bool(matches)
+    flows = sum(other.incident.flows for other in covering.values())
+    if covered < 0.8 * len(incident.examples) or 2 * flows < incident.flows:
+        return None
+    return max(covering.values(), key=lambda other: (other.incident.flows, other.id)).id
+
+
+@functools.lru_cache(4096)
+def _is_group(address: str) -> bool:
+    """Nobody answers multicast and broadcast datagrams, so their numbers prove nothing."""
+    try:
+        return address.endswith(".255") or ip_address(address).is_multicast
+    except ValueError:
+        return False
+
+
+def _only(values: Iterable[T]) -> T | None:
+    distinct = set(values)
+    return distinct.pop() if len(distinct) == 1 else None

@@ -1,0 +1,62 @@
+"""The scoring agent's side: verdicts in, summaries out."""
+
+import time
+
+import polars as pl
+
+from flowwarden import metrics
+from flowwarden.broker.sender import Outgoing
+from flowwarden.flow import FLOW_SCHEMA
+from flowwarden.incidents.keys import SECOND, sites
+from flowwarden.incidents.summary import CHUNK, summarise, usable
+from flowwarden.incidents.topics import SHARDS, summary_topic
+from flowwarden.registry.serving import Serving
+from flowwarden.settings import Settings
+
+_COLUMNS = [*FLOW_SCHEMA, "attack"]
+
+
+class SummaryTap:
+    def __init__(self, settings: Settings) -> None:
+        self._settings = settings
+        self._waiting: list[pl.DataFrame] = []
+        self._waiting_flows = 0
+        self._trusted = False
+        self._summaries: list[Outgoing] = []
+
+    def observe(self, verdicts: pl.DataFrame, serving: Serving) -> None:
+        if serving.model.columns:  # a table model's records are not flows
+            return
+        if serving.trusted != self._trusted or self._waiting_flows + verdicts.height > CHUNK:
+            self._summarise()
+        self._trusted = serving.trusted
+        self._waiting.append(verdicts)
+        self._waiting_flows += verdicts.height
+
+    def drain(self) -> list[Outgoing]:
+        self._summarise()
+        summaries, self._summaries = self._summaries, []
+        return summaries
+
+    def _summarise(self) -> None:
+        if not self._waiting:
+            return
+        flows = pl.concat(self._waiting, rechunk=True)[_COLUMNS]
+        self._waiting, self._waiting_flows = [], 0
+        if flows["start"].has_nulls():  # some exporters send no times, and then arrival is the best there is
+            now = pl.lit(int(time.time() * SECOND)).cast(FLOW_SCHEMA["start"])
+            flows = flows.with_columns(pl.col("start").fill_null(now))
+        if not (known := usable(flows)).all():
+            metrics.SHED.labels("no_address_or_time").inc(flows.height - known.sum())
+            flows = flows.filter(known)
+        for shard, part in self._by_shard(flows).items():
+            self._summaries += [
+                Outgoing(summary_topic(self._settings), summary.to_bytes(), b"%d" % shard, shard)
+                for summary in summarise(part, self._settings, self._trusted)
+            ]
+
+    def _by_shard(self, flows: pl.DataFrame) -> dict[int, pl.DataFrame]:
+        if not self._settings.sites:
+            return {0: flows}
+        shards = (sites(flows, self._settings).hash() % SHARDS).alias("shard")
+        return {shard: part for (shard,), part in flows.hstack([shards]).partition_by("shard", as_dict=True).items()}

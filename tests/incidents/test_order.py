@@ -1,0 +1,150 @@
+"""The incidents depend on the flows alone: not on their order, their batches, a restart or a clock."""
+
+import numpy as np
+import polars as pl
+import pytest
+
+from attack_traffic import Traffic, mixed
+from flowwarden.incidents import find_incidents
+from flowwarden.incidents.detector import Detector
+from flowwarden.incidents.shard import Shard
+from flowwarden.incidents.summary import summarise
+from flowwarden.settings import Settings
+from flowwarden_model.views import one_way
+
+SETTINGS = Settings()
+MIDNIGHT = 49_337  # seconds after the generated traffic starts
+
+
+class Agent:
+    """A shard with its topics in memory and its wall clock in our hands."""
+
+    def __init__(self, settings=SETTINGS):
+        self.settings, self.now = settings, 0.0
+        self.log, self.stored, self.written = [], {}, []
+        self.restart()
+
+    def restart(self):
+        self.shard = Shard(self.settings, {key: value for key, value in self.stored.items() if value}, self.now)
+        for offset, message in enumerate(self.log):
+            self.shard.merge(offset, message, self.now)
+
+    def feed(self, flows, seconds=0.5):
+        for summary in summarise(flows, self.settings, trusted=False):
+            self.log.append(summary.to_bytes())
+            self.shard.merge(len(self.log) - 1, self.log[-1], self.now)
+        return self.wait(seconds)
+
+    def wait(self, seconds):
+        self.now += seconds
+        documents, records = self.shard.step(self.now)
+        self.written += documents
+        self.stored |= records
+        return [(document["rule"]["name"], document["flowwarden"]["state"]) for document in documents]
+
+    def final(self):
+        for _ in range(3):
+            self.wait(1000)
+        last = {document["event"]["id"]: document for document in self.written}
+        shown = [document for document in last.values() if "merged_into" not in document["flowwarden"]]
+        return sorted(shown, key=lambda document: (document["event"]["start"], document["event"]["id"]))
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_any_order_batches_and_restarts_give_the_same_documents(seed):
+    traffic = Traffic(seed)
+    overnight = traffic.flood("10.0.9.5", "10.0.0.9", count=8000, seconds=100, after=MIDNIGHT - 50)
+    flows = mixed(traffic.browsers(1000), traffic.gateway(3000), traffic.attacks(), overnight)
+    flows = one_way(flows) if seed % 2 else flows
+    if seed < 4:  # runs of flows, as partitions that lag deliver them
+        runs = list(flows.iter_slices(300))
+        shuffled = pl.concat([runs[at] for at in traffic.random.permutation(len(runs))])
+    else:
+        shuffled = flows.sample(fraction=1, shuffle=True, seed=seed)
+    agent = Agent()
+    cuts = [0, *np.sort(traffic.random.integers(0, flows.height, 15)), flows.height]
+    for number, (start, end) in enumerate(zip(cuts, cuts[1:], strict=False)):
+        agent.feed(shuffled[start:end], seconds=400 if number == 4 else 1)  # long enough for a snapshot
+        if number % 5 == 2:
+            agent.restart()
+    expected = find_incidents([flows], SETTINGS)
+    assert len(expected) == 7
+    assert agent.final() == expected
+    opened = [document["event"]["id"] for document in agent.written if document["flowwarden"]["state"] == "open"]
+    assert len(opened) == len(set(opened))
+
+
+def test_an_incident_opens_at_once_updates_and_closes_on_its_exporters_clock():
+    traffic, agent = Traffic(), Agent()
+
+    def sent_by(exporter, flows, hours=0):
+        return flows.with_columns(pl.col("start") + pl.duration(hours=hours), exporter=pl.lit(exporter))
+
+    scan = sent_by("a", traffic.port_scan())
+    assert agent.feed(scan[:100]) == [("port_scan", "open")]
+    assert agent.feed(scan[100:], 10) == [("port_scan", "update")]
+    assert agent.feed(sent_by("b", traffic.browsers(100), hours=5), 10) == []
+    assert agent.feed(sent_by("a", traffic.browsers(1)[:1], hours=500_000), 10) == []
+    assert agent.feed(sent_by("a", traffic.browsers(100), hours=1), 10) == [("port_scan", "close")]
+    agent.restart()
+    assert agent.wait(10) == []
+
+
+def test_an_incident_closes_when_its_exporter_falls_silent_and_is_forgotten_days_later():
+    traffic, agent = Traffic(), Agent()
+    agent.feed(traffic.port_scan())
+    assert agent.wait(800) == []
+    assert agent.wait(200) == [("port_scan", "close")]
+    assert agent.feed(traffic.browsers(10), 3 * 86_400) == []
+    agent.restart()
+    assert len(agent.shard.detector.ledger) == 0
+    assert agent.wait(10) == []
+
+
+def test_flows_from_the_day_before_merge_an_open_incident_into_an_earlier_one():
+    traffic, agent = Traffic(), Agent()
+    flood = traffic.flood(seconds=100, after=MIDNIGHT - 50)
+    agent.feed(flood[3000:])
+    assert agent.feed(flood[:3000], 10) == [("flood", "open"), ("flood", "close")]
+    first, whole, withdrawn = agent.written
+    assert withdrawn["event"]["id"] == first["event"]["id"]
+    assert withdrawn["flowwarden"]["merged_into"] == whole["event"]["id"]
+
+
+def test_the_same_attack_days_later_is_another_incident():
+    traffic = Traffic()
+    flows = mixed(traffic.sweep(), traffic.sweep(after=3600), traffic.sweep(after=3 * 86_400))
+    assert [incident["flowwarden"]["flows"] for incident in find_incidents([flows], SETTINGS)] == [508, 254]
+
+
+def test_absurd_values_move_nothing():
+    traffic = Traffic()
+    flows = traffic.attacks()
+    starts = pl.Series([0, -(1 << 55), 1 << 57, 4 * 10**15, None]).cast(flows["start"].dtype)
+    absurd = flows.sample(5, seed=0).with_columns(start=starts, duration=float("inf"), src_bytes=(1 << 63) - 1)
+    nameless = flows[:600].with_columns(src_ip=pl.lit(None, pl.String))
+    assert find_incidents([absurd, flows[:99], nameless, absurd, flows[99:]], SETTINGS) == find_incidents(
+        [flows], SETTINGS
+    )
+
+
+def test_forged_sources_past_the_limit_are_one_incident_and_leave_a_slow_scan_intact():
+    traffic = Traffic()
+    detector = Detector(Settings(incident_evidence=5000))
+    scan = traffic.port_scan(ports=20, seconds=40)
+    for second in range(20):
+        detector.observe(mixed(scan[second], traffic.flood(count=10_000, seconds=2, after=30 + 2 * second)))
+    found = {incident["rule"]["name"]: incident["flowwarden"] for incident in detector.final_documents()}
+    assert {name: ours["flows"] for name, ours in found.items()} == {"flood": 200_000, "port_scan": 20}
+    assert found["flood"]["peer_count"] == pytest.approx(200_000, rel=0.1)
+    assert sum(len(b"".join(pool.save().tallies or ())) for pool in detector.pools.values()) < 5000 * 150
+    assert not +detector.shed
+
+
+def test_what_is_shed_at_a_limit_is_counted():
+    traffic = Traffic()
+    detector = Detector(Settings(incident_evidence=1000), most_incidents=2)
+    detector.observe(mixed(*(traffic.sweep(f"10.0.9.{number}", hosts=50) for number in range(5))))
+    assert len(detector.final_documents()) == 2
+    detector.observe(traffic.flows(traffic.times(3000, 10), traffic.outside(3000), traffic.outside(3000), 80))
+    assert +detector.shed == {"incident_limit": 150, "evidence_limit": 3000 - 750}
