@@ -100,7 +100,7 @@ class ServerSettings(Section):
             raise _bad(
                 "redis",
                 "expected redis[s]://[user[:password]@]host[:port][/db] or unix:///path, with no query; "
-                "a password that has punctuation goes in redis_password",
+                "a password that is more than letters and digits goes in redis_password",
             )
         if self.redis_password and urlsplit(url).password:
             raise _bad("redis_password", "the Redis URL has a password too; give only one")
@@ -125,8 +125,8 @@ class ServerSettings(Section):
 
 
 def _is_address(pattern: str, text: str) -> bool:
-    match = re.fullmatch(pattern, text, re.ASCII)
-    return match is not None and 0 < int(match["port"] or 1) < 65_536
+    match = re.fullmatch(pattern, text)
+    return match is not None and text.isascii() and 0 < int(match["port"] or 1) < 65_536
 
 
 def _bad(name: str, why: str) -> UserError:

@@ -1,0 +1,156 @@
+"""The doctor passes a sound deployment, changes nothing, and says what to do about each fault."""
+
+import json
+import re
+
+import numpy as np
+import pytest
+from click.testing import CliRunner
+
+from flowwarden.broker import clients
+from flowwarden.broker.topics import DEAD_LETTER_BYTES, Topic, ensure_topics
+from flowwarden.commands import main
+from flowwarden.doctor import cache, examine, host, topics, traffic
+from flowwarden.errors import UserError
+from flowwarden.registry import Registry
+from flowwarden.settings import Settings
+from flowwarden.stack import Stack
+from flowwarden.stack.daemon import LOOPBACK, free_port
+from flowwarden_model.architectures import Architecture
+from flowwarden_model.folded import Network
+from flowwarden_model.model import Model
+from flowwarden_model.recipes import Number, TableRecipe
+from harness import environment
+from office import numbered_messages, toy_model
+
+
+def doctor(values, *arguments):
+    return CliRunner().invoke(main, ["doctor", *arguments], env=environment(values), catch_exceptions=False)
+
+
+def assert_one(findings, level, pattern):
+    messages = [finding.message for finding in findings if finding.level == level]
+    assert len(messages) == 1 and re.search(pattern, messages[0]), messages
+
+
+def activate(deployment, model):
+    with Registry(deployment.settings) as registry:
+        registry.activate(registry.publish(model))
+        return registry.store
+
+
+def test_a_new_deployment_passes_and_is_left_as_it_was(deployment):
+    result = doctor(deployment.values)
+    assert result.exit_code == 0, result.output
+    assert "a worker will create" in result.output and "the shipped model" in result.output
+    assert re.search(r"warn +traffic +no flows", result.output)
+    settings = deployment.settings
+    with clients.admin(settings) as admin:
+        assert not [topic for topic in admin.list_topics() if topic.startswith(settings.group)]
+    assert not clients.redis_client(settings).keys(f"{settings.group}*")
+    assert not settings.state_dir.exists()
+
+
+def test_a_deployment_in_use_passes_every_check(deployment):
+    deployment.produce(numbered_messages(50))
+    activate(deployment, model := toy_model())
+    result = doctor(deployment.values, "--json")
+    found = {finding["subject"]: finding for finding in json.loads(result.stdout)}
+    assert (result.exit_code, {finding["level"] for finding in found.values()}) == (0, {"ok"}), result.output
+    assert set(found) == {"settings", "disk", "device", "redis", "kafka", "topics", "group", "model", "traffic"}
+    assert model.version in found["model"]["message"]
+    assert "messages to read 50" in found["group"]["message"]
+
+
+def test_with_no_servers_it_fails_and_says_how_to_start_them(tmp_path):
+    closed = f"{LOOPBACK}:{free_port()}"
+    result = doctor({"kafka": closed, "redis": f"redis://:hunter2@{closed}", "state_dir": tmp_path})
+    assert result.exit_code == 1
+    for server in ("kafka", "redis"):
+        assert re.search(f"fail +{server} .*{closed}.*FLOWWARDEN_{server.upper()}.*flowwarden stack up", result.output)
+    assert "not checked" in result.output and "hunter2" not in result.output
+
+
+def test_one_dead_address_among_the_brokers_is_only_a_warning(deployment):
+    closed = f"{LOOPBACK}:{free_port()}"
+    deployment.values["kafka"] += f",{closed}"
+    findings = [finding for finding in examine(deployment.settings) if finding.subject == "kafka"]
+    assert [finding.level for finding in findings] == ["warn", "ok"] and closed in findings[0].message
+
+
+ROOMY = {"max.message.bytes": str(DEAD_LETTER_BYTES)}
+
+
+@pytest.mark.parametrize(
+    ("setting", "partitions", "configs", "level", "advice"),
+    [
+        ("dead_letter_topic", 1, {}, "fail", f"too few for a flow message .* max.message.bytes={DEAD_LETTER_BYTES}"),
+        ("dead_letter_topic", 1, {"max.message.bytes": "2000000"}, "warn", "a compressed message can hold more"),
+        ("dead_letter_topic", 1, ROOMY | {"cleanup.policy": "compact"}, "fail", "cleanup.policy=delete"),
+        ("decision_topic", 1, {"cleanup.policy": "compact,delete"}, "fail", "will delete .* cleanup.policy=compact"),
+        ("decision_topic", 2, {"cleanup.policy": "compact"}, "fail", "has 2 partitions. Create it again with 1"),
+        ("alert_topic", 1, {"min.insync.replicas": "2"}, "fail", "asks for 2.* min.insync.replicas=1"),
+    ],
+)
+def test_a_topic_that_someone_else_made_wrongly(deployment, setting, partitions, configs, level, advice):
+    settings = deployment.settings
+    ensure_topics(settings, [Topic(getattr(settings, setting), partitions, configs)])
+    deployment.create_topics()
+    assert_one(topics.check_topics(settings), level, f"{getattr(settings, setting)}.*{advice}")
+
+
+def test_a_model_whose_columns_the_traffic_lacks(deployment):
+    network = Network(
+        (np.ones((2, 1), np.float32), np.ones((2, 2), np.float32)),
+        (np.zeros(2, np.float32),) * 2,
+        Architecture(widths=(2,)),
+    )
+    activate(deployment, model := Model(network, TableRecipe((Number("srv_serror_rate", (0.0, 1.0)),))))
+    deployment.produce(numbered_messages(5))
+    assert_one(traffic.check_model(deployment.settings), "fail", f"srv_serror_rate.*{model.version}.*activate one")
+
+
+def test_traffic_in_no_known_format(deployment):
+    deployment.produce([b"Jan  2 10:00:00 host sshd[1]: hello"])
+    assert_one(traffic.check_model(deployment.settings), "fail", "none of the newest .* a supported format")
+    deployment.produce(numbered_messages(5))
+    assert_one(traffic.check_model(deployment.settings), "warn", "1 of the newest .*flowwarden dead-letters")
+
+
+def test_an_active_version_that_is_nowhere_to_be_had(deployment, tmp_path):
+    store = activate(deployment, model := toy_model())
+    store.redis.delete(store.key("model", model.version))
+    with pytest.raises(UserError, match=f"{model.version} is neither in Redis nor .*flowwarden model rollback"):
+        list(traffic.check_model(Settings(**deployment.values | {"state_dir": tmp_path / "another host"})))
+
+
+@pytest.mark.parametrize(
+    ("options", "level", "advice"),
+    [
+        (["--appendonly", "no"], "warn", "appendonly yes"),
+        (["--maxmemory", "1gb", "--maxmemory-policy", "allkeys-lru"], "warn", "noeviction"),
+        (["--requirepass", "hunter2"], "fail", "FLOWWARDEN_REDIS_PASSWORD_FILE"),
+        (["--replicaof", LOOPBACK, str(free_port())], "fail", "This is a replica"),
+    ],
+)
+def test_a_redis_that_would_let_us_down(tmp_path, options, level, advice):
+    servers = Stack(tmp_path)
+    servers.start_redis(options)
+    try:
+        assert_one(cache.check_redis(Settings(**servers.addresses)), level, advice)
+    finally:
+        servers.down()
+
+
+def test_a_state_folder_that_cannot_be_made(tmp_path):
+    (tmp_path / "file").touch()
+    assert_one(host.check_state_folder(Settings(state_dir=tmp_path / "file/state")), "fail", "FLOWWARDEN_STATE_DIR")
+
+
+def test_a_device_that_is_not_there():
+    assert_one(host.check_device(Settings(device="cuda:99")), "fail", "cuda:99 .*FLOWWARDEN_DEVICE")
+
+
+def test_unencrypted_servers_on_other_hosts_are_a_warning():
+    assert_one(host.check_exposure(Settings(kafka="localhost,192.0.2.1:9092")), "warn", "FLOWWARDEN_KAFKA_TLS")
+    assert_one(host.check_exposure(Settings(redis="redis://cache.example.org")), "warn", "rediss://")

@@ -1,0 +1,249 @@
+"""TLS, SASL and ACLs on real servers, through every client that we use."""
+
+import json
+import re
+import subprocess
+import urllib.request
+import uuid
+
+import psutil
+import pytest
+import redis
+from click.testing import CliRunner
+from confluent_kafka import KafkaException
+
+from flowwarden.broker import clients, records
+from flowwarden.broker.topics import Topic, ensure_topics
+from flowwarden.commands import main
+from flowwarden.doctor import broker, cache, topics
+from flowwarden.errors import UserError
+from flowwarden.settings import Settings
+from flowwarden.stack.daemon import LOOPBACK, free_port
+from harness import FLOWWARDEN, Deployment, environment, wait_until
+from office import numbered_messages, toy_model
+from secure_stack import KEY_PASSWORD, PASSWORD, REDIS_PASSWORD, SecureStack, allow
+
+WRONG = "not-the-password"
+
+
+@pytest.fixture(scope="module")
+def secure(tmp_path_factory):
+    servers = SecureStack(tmp_path_factory.mktemp("secure"))
+    try:
+        servers.up()
+        yield servers
+    finally:
+        servers.down()
+
+
+def assert_no_secret(text):
+    for secret in (PASSWORD, REDIS_PASSWORD, KEY_PASSWORD, WRONG):
+        assert secret not in text and json.dumps(secret)[1:-1] not in text
+
+
+def failures(findings):
+    return [finding.message for finding in findings if finding.level == "fail"]
+
+
+def round_trip(secure, values):
+    """Each library writes a record, and each reads both."""
+    settings, topic = Settings(**values), f"flowwarden-{uuid.uuid4().hex}"
+    ensure_topics(settings, [Topic(topic, 1)])
+    records.write(settings, topic, [[b"kafka-python"]])
+    producer = clients.producer(settings, {"enable.idempotence": False})
+    producer.produce(topic, b"librdkafka")
+    assert producer.flush(30) == 0
+    both = [b"kafka-python", b"librdkafka"]
+    assert [record.value for record in records.read(settings, topic)] == both
+    deployment = Deployment(secure, secure.folder, **values, group="flowwarden")
+    assert [message.value() for message in deployment.messages(topic)] == both
+
+
+@pytest.mark.parametrize("way", ["TLS", "MUTUAL", "PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "CLEAR"])
+def test_both_kafka_libraries_sign_in(secure, way):
+    round_trip(secure, secure.kafka_values(way))
+
+
+@pytest.mark.parametrize("kept", ["encrypted", "with the certificate"])
+def test_a_client_key_may_be_encrypted_or_share_a_file(secure, kept):
+    def key(server):
+        if kept == "encrypted":
+            return {f"{server}_key": secure.pem["encrypted_key"], f"{server}_key_password": KEY_PASSWORD}
+        return {f"{server}_key": None, f"{server}_cert": secure.pem["client_and_key"]}
+
+    round_trip(secure, secure.kafka_values("MUTUAL") | key("kafka"))
+    assert clients.redis_client(Settings(**secure.redis_values() | key("redis"))).ping()
+
+
+def test_an_encrypted_key_without_its_password_is_an_error_and_not_a_prompt(secure):
+    with pytest.raises(UserError, match="an encrypted key needs redis_key_password"):
+        clients.redis_client(Settings(**secure.redis_values() | {"redis_key": secure.pem["encrypted_key"]}))
+
+
+def test_every_client_trusts_the_systems_authorities_by_default(secure, monkeypatch):
+    monkeypatch.setenv("SSL_CERT_FILE", str(secure.pem["ca"]))
+    round_trip(secure, secure.kafka_values("TLS") | {"kafka_ca": None})
+    assert clients.redis_client(Settings(**secure.redis_values() | {"redis_ca": None})).ping()
+
+
+KAFKA_MISTAKES = {
+    "another authority": ("TLS", lambda s: {"kafka_ca": s.pem["other_ca"]}, "not trusted.*FLOWWARDEN_KAFKA_CA"),
+    "no authority": ("PLAIN", lambda s: {"kafka_ca": None}, "not trusted.*FLOWWARDEN_KAFKA_CA"),
+    "another name": ("TLS", lambda s: {"kafka": f"localhost:{s.secure_ports['TLS']}"}, "Use a name that the cert"),
+    "no certificate": ("MUTUAL", lambda s: {"kafka_cert": None, "kafka_key": None}, "Set FLOWWARDEN_KAFKA_CERT"),
+    "wrong password": ("SCRAM-SHA-256", lambda s: {"kafka_password": WRONG}, "invalid credentials.*PASSWORD_FILE"),
+    "wrong mechanism": ("CLEAR", lambda s: {"kafka_sasl": "SCRAM-SHA-256"}, "SCRAM-SHA-512. Set FLOWWARDEN_KAFKA_SASL"),
+    "no TLS": ("TLS", lambda s: {"kafka_tls": False, "kafka_ca": None}, "whether it needs FLOWWARDEN_KAFKA_TLS"),
+    "no SASL": ("TLS", lambda s: {"kafka": s.kafka_values("PLAIN")["kafka"]}, "it needs .*FLOWWARDEN_KAFKA_SASL"),
+    "TLS to a plain port": ("TLS", lambda s: {"kafka": s.addresses["kafka"]}, "does not speak TLS"),
+}
+
+
+@pytest.mark.parametrize("mistake", KAFKA_MISTAKES)
+def test_neither_kafka_library_connects_after_a_mistake_and_the_error_names_it(secure, mistake, monkeypatch, caplog):
+    way, change, advice = KAFKA_MISTAKES[mistake]
+    settings = Settings(**secure.kafka_values(way) | change(secure))
+    monkeypatch.setattr(clients, "CONNECT_TIMEOUT", 0.5)
+    with pytest.raises(clients.Unavailable, match=advice) as refusal, clients.admin(settings) as admin:
+        admin.list_topics()
+    producer = clients.producer(settings, {"enable.idempotence": False})
+    with pytest.raises(KafkaException):
+        producer.list_topics(timeout=0.5)
+    producer.poll(0)
+    assert_no_secret(f"{refusal.value} {caplog.text}")
+
+
+REDIS_MISTAKES = {
+    "another authority": (lambda s: {"redis_ca": s.pem["other_ca"]}, "verify failed.*FLOWWARDEN_REDIS_CA"),
+    "another name": (lambda s: {"redis": s.redis_values()["redis"].replace(LOOPBACK, "localhost")}, "mismatch.*a name"),
+    "no certificate": (lambda s: {"redis_cert": None, "redis_key": None}, "needs FLOWWARDEN_REDIS_CERT"),
+    "wrong password": (lambda s: {"redis_password": WRONG}, "FLOWWARDEN_REDIS_PASSWORD_FILE"),
+    "other keys": (lambda s: {"decision_topic": "other"}, r"Allow the keys and channels other:\*"),
+}
+
+
+@pytest.mark.parametrize("mistake", REDIS_MISTAKES)
+def test_redis_is_not_used_after_a_mistake_and_the_doctor_names_it(secure, mistake):
+    change, advice = REDIS_MISTAKES[mistake]
+    (message,) = failures(cache.check_redis(Settings(**secure.redis_values() | change(secure))))
+    assert re.search(advice, message), message
+    assert_no_secret(message)
+
+
+def test_the_documented_rights_reach_nothing_else(secure):
+    settings = Settings(**secure.kafka_values("PLAIN") | secure.redis_values())
+    with pytest.raises(clients.Unavailable, match="TopicAuthorizationFailed"):
+        ensure_topics(settings, [Topic("payroll")])
+    with pytest.raises(redis.exceptions.NoPermissionError):
+        clients.redis_client(settings).get("payroll")
+    with pytest.raises(redis.exceptions.NoPermissionError):
+        clients.redis_client(settings).flushall()
+
+
+def test_the_doctor_names_each_right_that_is_missing(secure):
+    with clients.admin(Settings(**secure.addresses)) as admin:
+        admin.create_acls(
+            [
+                allow("onlooker", "Group", "flowwarden", "literal", "Describe"),
+                allow("onlooker", "Topic", "new", "literal", "Read"),
+            ]
+        )
+    stranger, onlooker = (
+        Settings(**secure.kafka_values("PLAIN") | {"kafka_username": name, "flow_topics": "new"})
+        for name in ("stranger", "onlooker")
+    )
+    found = "\n".join(failures(topics.check_topics(stranger)))
+    for advice in ("on new. Allow Read on", "on alerts. Allow Write on", "flowwarden-decisions. Allow Read and Write"):
+        assert advice in found
+    wait_until(lambda: "new does not exist, and we may not create it" in str(failures(topics.check_topics(onlooker))))
+    for settings in (stranger, onlooker):
+        transactions, group = failures(broker.check_group(settings))
+        assert "Allow Write on the transactional ids that start with flowwarden-" in transactions
+        assert "Allow Read on the groups that start with flowwarden" in group
+
+
+def test_the_doctor_finds_a_broker_that_advertises_a_dead_address(secure):
+    (message,) = failures(broker.check_connection(Settings(kafka=f"{LOOPBACK}:{secure.secure_ports['ASTRAY']}")))
+    assert "a broker calls itself" in message and "advertised.listeners" in message
+
+
+def test_a_worker_the_console_and_the_commands_run_with_the_documented_rights(secure, tmp_path):
+    for name, secret in {"kafka": PASSWORD, "redis": REDIS_PASSWORD}.items():
+        (tmp_path / name).write_text(f"{secret}\n")
+    from_files = {f"{name}_password_file": tmp_path / name for name in ("kafka", "redis")}
+    # The administrator's view, with the default names that the rights are written for.
+    names = ["group", "flow_topics", "alert_topic", "incident_topic", "dead_letter_topic", "decision_topic"]
+    with Deployment(secure, tmp_path, **{name: getattr(Settings(), name) for name in names}) as site:
+
+        def signed_in(way, **changes):
+            values = site.values | secure.kafka_values(way) | secure.redis_values() | from_files | changes
+            return {name: value for name, value in values.items() if not name.endswith("password")}
+
+        as_worker, as_operator = signed_in("SCRAM-SHA-512"), signed_in("PLAIN", kafka_username="operator")
+        said = []
+
+        def run(*arguments, values=as_operator):
+            result = CliRunner().invoke(main, list(map(str, arguments)), env=environment(values))
+            assert result.exit_code == 0, (result.output, result.exception)
+            said.append(result.output)
+            return result.stdout
+
+        assert "a worker will create flows" in run("doctor", values=as_worker)
+        worker = site.worker(**as_worker).ready()
+        toy_model().save(tmp_path / "model")
+        version = run("model", "publish", tmp_path / "model", "--activate").strip()
+        worker.serving(version)
+        run("suppress", "add", "--port", 1, "--note", "a test")
+        (tmp_path / "flows.jsonl").write_bytes(b"\n".join(numbered_messages(6000)))
+        run("replay", tmp_path / "flows.jsonl")
+        site.produce([b"not a flow"])
+        site.drained()
+        worker.wait_until(lambda: site.documents("incidents"))
+
+        alerts = [json.loads(line) for line in run("alerts", "--no-follow").splitlines()]
+        assert alerts and {alert["rule"]["version"] for alert in alerts} == {version}
+        assert run("alerts", "--incidents", "--no-follow")
+        assert "not a flow" in run("dead-letters", "list")
+        run("dead-letters", "replay")
+        run("feedback", "wrong", alerts[0]["event"]["id"])
+        assert [it["version"] for it in json.loads(run("status", "--json"))["workers"]] == [version]
+        assert f"version {version} is active" in run("doctor", values=as_worker)
+        said += console_pages(as_operator, tmp_path)
+        assert version in said[-1]
+
+        assert listening(worker.process) == {LOOPBACK}
+        said.append(worker.get("/metrics")[1])
+        assert worker.stop() == 0
+        assert not re.search(r"(?i)authoriz|permission|\"level\": \"(error|critical)\"", worker.log), worker.log
+        assert_no_secret("\n".join([*said, worker.log]))
+
+
+def console_pages(values, tmp_path):
+    """Its log, and what its overview answers."""
+    address, log = f"{LOOPBACK}:{free_port()}", tmp_path / "console.log"
+    with log.open("wb") as output:
+        console = subprocess.Popen([*FLOWWARDEN, "ui"], env=environment(values | {"console": address}), stderr=output)
+    try:
+        wait_until(lambda: console.poll() is not None or "the console is at" in log.read_text())
+        assert console.poll() is None, log.read_text()
+        request = urllib.request.Request(f"http://{address}/api/overview", b"{}", {"Content-Type": "application/json"})
+        with urllib.request.urlopen(request, timeout=30) as response:
+            return [log.read_text(), response.read().decode()]
+    finally:
+        console.kill()
+        console.wait()
+
+
+def listening(process):
+    return {
+        link.laddr.ip for link in psutil.Process(process.pid).net_connections() if link.status == psutil.CONN_LISTEN
+    }
+
+
+def test_a_worker_with_a_wrong_password_says_so_and_is_not_ready(secure, tmp_path):
+    with Deployment(secure, tmp_path) as site:
+        impatient = "from flowwarden.broker import clients; clients.CONNECT_TIMEOUT = 1"
+        worker = site.worker(prelude=impatient, **secure.kafka_values("PLAIN") | {"kafka_password": WRONG})
+        worker.wait_until(lambda: "Invalid username or password" in worker.log)
+        assert worker.get("/readyz")[0] == 503
+        assert_no_secret(worker.log)
