@@ -1,0 +1,144 @@
+"""`flowwarden audit`: the labels that are likely wrong or planted, and what the graphs depend on."""
+
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import click
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from flowwarden.alerts.terminal import printable
+from flowwarden.commands.options import with_settings
+from flowwarden.commands.printing import print_json
+from flowwarden.errors import UserError
+from flowwarden.files import FlowFiles, Report, holds_flows, read_table
+from flowwarden.formats import flow_lines
+from flowwarden.models import as_user_error, open_model
+from flowwarden.settings import Settings
+from flowwarden.settings.formats import FormatSettings
+from flowwarden_model.folded import Matrix
+from flowwarden_model.influence.audit import Audit, audit_labels
+from flowwarden_model.influence.feature_graph import important_edges
+from flowwarden_model.influence.fragility import propagation_fragility
+from flowwarden_model.labels import class_names, label_column
+from flowwarden_model.model import BENIGN, Model
+from flowwarden_model.nsl_kdd import name_nsl_kdd
+from flowwarden_model.recipes import FlowRecipe, Recipe, TableRecipe
+from flowwarden_model.tables import fit_encodings, unfit_columns
+
+
+@click.command()
+@click.argument("files", metavar="FILE...", nargs=-1, required=True, type=click.Path(allow_dash=True, path_type=Path))
+@click.option("-n", "count", type=click.IntRange(min=0), help="Print only the first N rows.")
+@click.option("--clean", is_flag=True, help="Print the labelled rows that are not suspect instead, in their order.")
+@click.option("--summary", is_flag=True, help="Print the counts and the findings on the graphs instead, as JSON.")
+@click.option(
+    "--model",
+    "model_path",
+    type=click.Path(path_type=Path),
+    help="The model whose feature graph is examined.  [default: the shipped model, for flows]",
+)
+@click.option("--table", "as_table", is_flag=True, help="Audit on the files' own columns, even if they hold flows.")
+@click.option("--label", metavar="COLUMN", help="A table's label column.  [default: label, class, attack_cat, ...]")
+@click.option("--benign", metavar="VALUE", multiple=True, help="The benign label.  [default: benign, normal, 0, false]")
+@click.option("--seed", type=click.IntRange(min=0), default=0, show_default=True, help="Repeats a run.")
+@with_settings(FormatSettings)
+def audit(
+    files: tuple[Path, ...],
+    count: int | None,
+    clean: bool,
+    summary: bool,
+    model_path: Path | None,
+    as_table: bool,
+    label: str | None,
+    benign: tuple[str, ...],
+    seed: int,
+    settings: Settings,
+) -> None:
+    """Print labelled flows, or the rows of a labelled table, most suspect first, as JSON lines.
+
+    Each gains `suspect` (it should be set aside), `suspicion` (the probability, by the other rows, that it belongs to
+    the other class) and `influence` (Cook's distance: how far it bends a model).
+    """
+    if clean and summary:
+        raise UserError("choose one of --clean and --summary")
+    model, report = open_model(model_path, "cpu"), Report()
+    flows = not (as_table or label or model.columns) and holds_flows(files, settings)
+    if model_path and not flows and not model.columns:
+        raise UserError(f"{model_path} is a flow model, and these files are being read as a table")
+    table = FlowFiles(files, settings, report=report).table() if flows else read_table(files, settings, report)
+    with as_user_error():
+        table, labels, features = _labelled(table, flows, label, benign)
+        found = audit_labels(features, labels, seed=seed)
+        findings = _counts(found, labels)
+        if flows and (fragility := propagation_fragility(features, labels != BENIGN, seed)):
+            findings["label_propagation"] = asdict(fragility)
+        if flows or model.columns:
+            findings["feature_graph"] = _feature_graph(model, table)
+
+    if summary:
+        print_json(findings)
+    elif clean:
+        _write(table.filter(~found.suspect).drop("row" if not flows else [])[:count], flows)
+    else:
+        verdicts = {"suspect": found.suspect, "suspicion": found.suspicion, "influence": found.influence}
+        _write(table.with_columns(**verdicts)[found.ranking[:count]], flows, ("file", "line", *verdicts))
+    _tell(findings)
+    sys.exit(report.exit_status)
+
+
+def _labelled(
+    table: pl.DataFrame, flows: bool, label: str | None, benign: tuple[str, ...]
+) -> tuple[pl.DataFrame, NDArray[Any], Matrix]:
+    """The rows that have a label, their classes, and their features."""
+    table = name_nsl_kdd(table)
+    label = label_column(table, label)
+    names = class_names(table[label], benign)
+    benign_rows, attack_rows = (names == BENIGN).sum(), (names != BENIGN).sum()
+    if not benign_rows or not attack_rows:
+        raise UserError(
+            f"an audit weighs labels against each other, so it needs both kinds; of the {table.height:,} rows,"
+            f" {benign_rows:,} are labelled benign (see --benign) and {attack_rows:,} as attacks"
+        )
+    recipe: Recipe = FlowRecipe()
+    if not flows:
+        recipe = TableRecipe(fit_encodings(table.drop({label, *unfit_columns(table)}), spans=1))
+    features = recipe.features(table.filter(names.is_not_null()))
+    if not flows:
+        table = table.with_columns(row=pl.int_range(1, pl.len() + 1))
+    return table.filter(names.is_not_null()), names.drop_nulls().to_numpy(), features
+
+
+def _counts(found: Audit, labels: NDArray[Any]) -> dict[str, Any]:
+    names, counts = np.unique(labels[found.suspect], return_counts=True)
+    by_label = dict(zip(names.tolist(), counts.tolist(), strict=True))
+    return {"rows": len(labels), "suspect": int(found.suspect.sum()), "suspect_by_label": by_label}
+
+
+def _feature_graph(model: Model, table: pl.DataFrame) -> dict[str, Any]:
+    return {"model": model.version, "edges": [asdict(edge) for edge in important_edges(model, table)]}
+
+
+def _write(rows: pl.DataFrame, flows: bool, extra: tuple[str, ...] = ()) -> None:
+    for part in rows.iter_slices():
+        sys.stdout.buffer.write(flow_lines(part, extra) if flows else part.write_ndjson().encode())
+    sys.stdout.buffer.flush()
+
+
+def _tell(findings: dict[str, Any]) -> None:
+    by_label = ", ".join(f"{name} {count:,}" for name, count in findings["suspect_by_label"].items())
+    lines = [
+        f"{findings['suspect']:,} of {findings['rows']:,} labelled rows are suspect" + (by_label and f": {by_label}")
+    ]
+    if graph := findings.get("label_propagation"):
+        lines.append(
+            "Label propagation over {nodes:,} distinct flows is right on {clean:.1%}. With {changed_edges:,} of its"
+            " {edges:,} edges changed: {random:.1%} if at random, {chosen:.1%} if chosen to harm.".format(**graph)
+        )
+    if edges := findings.get("feature_graph", {}).get("edges"):
+        lines.append(f"Edges of the feature graph that matter most to model {findings['feature_graph']['model']}:")
+        lines += ["  {share:5.1%}  {source} -> {target}".format(**edge) for edge in edges[:5]]
+    click.echo("\n".join(map(printable, lines)), err=True)
