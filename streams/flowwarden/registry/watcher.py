@@ -80,18 +80,20 @@ class Watcher:
         for model in (self.serving.model, self.serving.shadow) if self.serving else ():
             if model and model.version == version:
                 return model
-        retry_at, last_reason = self._failures.get(version, (0.0, ""))
-        if time.monotonic() < retry_at:
+        if version in self._failures and time.monotonic() < self._failures[version][0]:
             return None
         try:
             return _warmed(self._registry.load(version).on(self._device))
         except Exception as error:  # no version, however odd, may stop the one that is serving
-            waiting = isinstance(error, Unavailable)
-            self._failures[version] = (time.monotonic() + (0 if waiting else RETRY_REFUSED), str(error))
-            if str(error) != last_reason:
-                metrics.MODELS_REFUSED.inc(not waiting)
-                log.error("not serving version %s: %s", version, error)
+            self._note_failure(version, error)
             return None
+
+    def _note_failure(self, version: str, error: Exception) -> None:
+        waiting = isinstance(error, Unavailable)
+        if version not in self._failures or self._failures[version][1] != str(error):
+            metrics.MODELS_REFUSED.inc(not waiting)
+            log.error("not serving version %s: %s", version, error)
+        self._failures[version] = (time.monotonic() + (0 if waiting else RETRY_REFUSED), str(error))
 
     def _mirror(self) -> None:
         if time.monotonic() < self._mirror_due:
@@ -101,7 +103,9 @@ class Watcher:
             try:
                 if self._registry.store.mirror(version, published):
                     log.warning("Redis had lost version %s; restored it from this disk", version)
-            except (Refused, Unavailable) as error:
+            except Refused as error:
+                self._note_failure(version, error)
+            except Unavailable as error:
                 log.debug("no copy of version %s: %s", version, error)
 
     def _await_notice(self) -> None:

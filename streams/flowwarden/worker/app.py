@@ -100,6 +100,7 @@ class Worker:
             if self._stopping.is_set():
                 return
             await asyncio.sleep(0.02)
+        self._app.conf.datadir.mkdir(parents=True, exist_ok=True)
         await self._app.start()
         self._app.flow_control.resume()
         # Batches make no reference cycles, so a full collection would only walk what start-up left behind.
