@@ -1,0 +1,116 @@
+"""Files that are a run of messages: JSON lines, JSON documents, and goflow2's protobuf."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from flowwarden.errors import UserError
+from flowwarden.files.sources import Source
+from flowwarden.formats.decoder import is_hex_dump
+from flowwarden.formats.envelopes import split_array
+from flowwarden.formats.json_shapes import JSON_ERRORS
+from flowwarden.formats.numbers import Positions
+from flowwarden.formats.protobuf import looks_like_protobuf, split_delimited
+
+_JSON_LINE = re.compile(rb'(?m)^[ \t]?\{\s*".*\}[ \t]*\r?$')
+_JSON_START = re.compile(rb'(?:.*\n){0,3}?\s*(\{\s*["}]|\[\s*[\[{\]])')
+_BETWEEN = re.compile(r"[\s,\[\]]*")
+_NEXT_OBJECT = re.compile(r"\}[\s,\[\]]*(?=\{)|\n(?=[{\[])|\n(?!\s)(?=.*\Z)")
+_SNIFFED = 65536
+
+
+class Messages(NamedTuple):
+    data: list[bytes]
+    lines: Positions  # where each starts; in a binary file, its number
+
+
+def messages_in(source: Source, longest: int) -> Iterator[Messages] | None:
+    """None if the file is not of this kind."""
+    head = source.head[:_SNIFFED]
+    if looks_like_protobuf(head):
+        return _protobuf(source, longest)
+    start = _JSON_START.match(head)
+    if is_hex_dump(head.partition(b"\n")[0]) or (_JSON_LINE.search(head) and not (start and b"[" in start[1])):
+        return _lines(source)
+    return _document(source, longest) if start else None
+
+
+def _lines(source: Source) -> Iterator[Messages]:
+    first = 1
+    for block in source.lines():
+        data = block.split(b"\n")[:-1]
+        lines = np.arange(first, first + len(data))
+        first += len(data)
+        if not all(data) or any(map(bytes.isspace, data)):
+            filled = [at for at, line in enumerate(data) if line.strip()]
+            data, lines = [data[at] for at in filled], lines[filled]
+        yield Messages(data, lines)
+
+
+def _protobuf(source: Source, longest: int) -> Iterator[Messages]:
+    first, rest = 1, b""
+    for block in source.blocks():
+        rest += block
+        data, end = split_delimited(rest)
+        yield Messages(data, np.arange(first, first + len(data)))
+        first, rest = first + len(data), rest[end:]
+        if len(rest) > longest:
+            raise UserError(f"{source.name}:{first}: no length-prefixed protobuf flow starts here")
+    if rest.strip():
+        yield Messages([rest], np.array([first]))
+
+
+def _document(source: Source, longest: int) -> Iterator[Messages]:
+    """The objects of arrays of any size, or objects in a row, however they are spread over lines."""
+    rest, line = b"", 1
+    for block in source.blocks():
+        rest += block
+        spans, end = _whole_objects(rest) or _objects_one_by_one(rest, longest)
+        yield _located(rest, spans, line)
+        line, rest = line + rest.count(b"\n", 0, end), rest[end:]
+    yield _located(rest, _objects_one_by_one(rest, 0)[0], line)
+
+
+def _located(text: bytes, spans: list[tuple[int, int]], line: int) -> Messages:
+    newlines = np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n"))
+    return Messages([text[start:end] for start, end in spans], line + newlines.searchsorted([s for s, _ in spans]))
+
+
+def _whole_objects(text: bytes) -> tuple[list[tuple[int, int]], int] | None:
+    """Guess where the last whole object ends, and let the parser confirm it."""
+    at, end = text.find(b"{"), len(text)
+    if at < 0 or text[:at].strip(b" \t\r\n,[]"):
+        return None
+    for _ in range(4):
+        end = text.rfind(b"}", 0, end)
+        try:
+            values = split_array(b"[%b]" % text[at : end + 1])
+        except JSON_ERRORS:
+            continue
+        spans = []
+        for value in values:
+            start = text.find(memoryview(value)[:1], at)
+            at = start + len(value)
+            spans.append((start, at))
+        return spans, at
+    return None
+
+
+def _objects_one_by_one(data: bytes, wait_below: int) -> tuple[list[tuple[int, int]], int]:
+    """A broken value runs to where the next object seems to start. One near the end may just be unfinished."""
+    text, parse = data.decode("latin-1"), json.JSONDecoder(strict=False).scan_once  # type: ignore[attr-defined]
+    spans, at = [], 0
+    while (at := _BETWEEN.match(text, at).end()) < len(text):  # type: ignore[union-attr]
+        try:
+            end = parse(text, at)[1]
+        except (StopIteration, ValueError, RecursionError):
+            if len(text) - at < wait_below:
+                break
+            following = _NEXT_OBJECT.search(text, at)
+            end = following.start() + 1 if following else len(text)
+        spans.append((at, end))
+        at = end
+    return spans, at

@@ -1,0 +1,40 @@
+"""Parquet files, a slice at a time."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+import polars as pl
+
+from flowwarden.errors import UserError
+from flowwarden.files.sources import Source
+
+ROWS = 2**16
+
+
+def is_parquet(source: Source) -> bool:
+    return source.head.startswith(b"PAR1")
+
+
+@contextmanager
+def scan(source: Source) -> Iterator[pl.LazyFrame]:
+    """Nested fields become columns with dotted names, and lists become text."""
+    with ExitStack() as stack:
+        path = Path(source.name)
+        if source.gzipped or source.name == "-" or not path.is_file():  # Parquet is read from its end
+            path = Path(stack.enter_context(tempfile.TemporaryDirectory()), "flows.parquet")
+            with path.open("wb") as copy:
+                copy.writelines(source.blocks())
+        try:
+            table = pl.scan_parquet(path.resolve(), glob=False, hive_partitioning=False)
+            while nested := [name for name, dtype in table.collect_schema().items() if dtype == pl.Struct]:
+                table = table.unnest(nested, separator=".")
+            lists = (name for name, dtype in table.collect_schema().items() if dtype == pl.List(pl.String))
+            yield table.with_columns(pl.col(name).list.join(",") for name in lists)
+        except (pl.exceptions.PolarsError, pl.exceptions.PanicException) as error:
+            raise UserError(f"{source.name}: unreadable Parquet: {str(error).splitlines()[0]}") from None
+
+
+def slices(table: pl.LazyFrame) -> Iterator[pl.DataFrame]:
+    return (rows for rows in table.collect_batches(chunk_size=ROWS) if rows.height)

@@ -1,0 +1,64 @@
+"""Addresses in one spelling: dotted IPv4, and lower-case compressed IPv6. IPv4 mapped into IPv6 is IPv4."""
+
+import socket
+from functools import cache
+from typing import NamedTuple
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from flowwarden.formats.numbers import BLANKS, Mask, as_text
+
+_OCTET = "(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
+_IPV4 = pl.col("").str.contains(rf"^{_OCTET}\.{_OCTET}\.{_OCTET}\.{_OCTET}$").fill_null(True)
+_MAPPED = bytes(10) + b"\xff\xff"
+
+
+class Addresses(NamedTuple):
+    text: pl.Series
+    ipv6: Mask
+    unreadable: Mask
+
+
+def read_addresses(column: pl.Series) -> Addresses:
+    text = as_text(column)
+    ipv6, unreadable = np.zeros((2, len(text)), bool)
+    rows = np.flatnonzero(~text.alias("").to_frame().select(_IPV4).to_series().to_numpy())
+    if len(rows):
+        written = text.gather(rows).to_list()
+        spelled = list(map(cache(_canonical), written))
+        ipv6[rows] = [bool(address and ":" in address) for address in spelled]
+        if spelled != written:
+            unreadable[rows] = [address == "" for address in spelled]
+            text = text.clone().scatter(rows, pl.Series(spelled, dtype=pl.String))
+    return Addresses(text, ipv6, unreadable)
+
+
+def _canonical(text: str) -> str | None:
+    """None for a blank, and the empty string for what is no address."""
+    text = text.strip()
+    if text.lower() in BLANKS:
+        return None
+    try:
+        if ":" in text:
+            return ipv6_text(socket.inet_pton(socket.AF_INET6, text.strip("[]").partition("%")[0]))
+        return socket.inet_ntoa(socket.inet_pton(socket.AF_INET, text))
+    except (OSError, ValueError):
+        return ""
+
+
+def ipv6_text(packed: bytes) -> str:
+    return socket.inet_ntoa(packed[12:]) if packed.startswith(_MAPPED) else socket.inet_ntop(socket.AF_INET6, packed)
+
+
+def ipv4_text(numbers: NDArray[np.uint32]) -> pl.Series:
+    high, low = _halves()
+    return high.gather(numbers >> 16) + low.gather(numbers & 0xFFFF)
+
+
+@cache
+def _halves() -> tuple[pl.Series, pl.Series]:
+    half = pl.int_range(2**16, eager=True)
+    text = (half // 256).cast(pl.String) + "." + (half % 256).cast(pl.String)
+    return text + ".", text

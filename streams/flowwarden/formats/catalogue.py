@@ -1,0 +1,84 @@
+"""Tells a format from the names of a record's keys or a table's columns."""
+
+import re
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from flowwarden.errors import UserError
+from flowwarden.formats.declaration import Format
+from flowwarden.formats.exporters import BUILT_IN
+from flowwarden.settings.formats import Description, FormatSettings
+
+_PUNCTUATION = re.compile(r"[\W_]+")
+
+
+class Match(NamedTuple):
+    format: Format
+    positions: dict[str, int]  # for each of the format's keys that is there, its place among the names
+
+
+def plain(name: str) -> str:
+    """Letter case, spaces and punctuation do not make a name another."""
+    return _PUNCTUATION.sub("", name).lower()
+
+
+class Catalogue:
+    def __init__(self, settings: FormatSettings, columns: Sequence[str] = ()) -> None:
+        known = {format.name: format for format in BUILT_IN}
+        custom = {name: _described(name, terms, known.get(name)) for name, terms in settings.custom_formats.items()}
+        known = custom | {name: format for name, format in known.items() if name not in custom}
+        for name in settings.format:
+            if name not in known:
+                raise UserError(f"unknown format {name!r}; the formats are {', '.join(sorted(known))}")
+        self.formats = [format for name, format in known.items() if name in settings.format or not settings.format]
+        if columns:
+            self.formats = [Format(name="the model's table", fields={}, required=(), columns=tuple(columns))]
+        self._plain = {key: plain(key) for format in self.formats for key in format.keys}
+
+    def match(self, names: Sequence[str]) -> Match | None:
+        """Of the formats whose required keys are all there, the one that explains the most names."""
+        complete = [match for match in self._candidates(names) if not _lacking(match)]
+        return max(complete, key=lambda match: _fit(match, names), default=None)
+
+    def is_other(self, names: Iterable[str]) -> bool:
+        """Whether these are the keys of something that an exporter sends beside its flows."""
+        present = set(map(plain, names))
+        return any(present.issuperset(map(plain, keys)) for format in self.formats for keys in format.others)
+
+    def explain(self, names: Sequence[str]) -> str:
+        """Why `match` found nothing."""
+        nearest = max(self._candidates(names), key=lambda match: (len(match.positions), -len(_lacking(match))))
+        seen = f"saw {_listed(names) or 'no names'}"
+        if not nearest.positions and len(self.formats) > 1:
+            return f"{seen}; no known format has any of these"
+        return f"{seen}; the nearest format is {nearest.format.name}, which also needs {_listed(_lacking(nearest))}"
+
+    def _candidates(self, names: Sequence[str]) -> Iterable[Match]:
+        backwards = list(enumerate(names))[::-1]  # so that the first of two equal names wins
+        exact = {name: position for position, name in backwards}
+        loose = {plain(name): position for position, name in backwards if plain(name)}
+        for format in self.formats:
+            found = ((key, exact.get(key, loose.get(self._plain[key]))) for key in format.keys)
+            yield Match(format, {key: position for key, position in found if position is not None})
+
+
+def _lacking(match: Match) -> list[str]:
+    return [keys[0] for keys in match.format.needs if not any(key in match.positions for key in keys)]
+
+
+def _fit(match: Match, names: Sequence[str]) -> tuple[int, int]:
+    return len(set(match.positions.values())), sum(names[at] == key for key, at in match.positions.items())
+
+
+def _listed(names: Sequence[str], most: int = 25) -> str:
+    more = f" and {len(names) - most} more" if len(names) > most else ""
+    return ", ".join(repr(name[:40]) for name in names[:most]) + more
+
+
+def _described(name: str, description: Description, known: Format | None) -> Format:
+    base = dict(known or {"name": name, "fields": {"label": ("label",)}})
+    terms = base | description.model_dump(exclude_unset=True) | {"fields": base["fields"] | description.fields}
+    format = Format(**{term: value for term, value in terms.items() if term in Format.model_fields})
+    if not format.required or not set(format.required) <= set(format.fields):
+        raise UserError(f"custom format {name!r} must name keys for its required fields: {', '.join(format.required)}")
+    return format

@@ -1,0 +1,221 @@
+"""A batch of messages in any mix of formats becomes one flow table."""
+
+import re
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import Any, NamedTuple, cast
+
+import numpy as np
+
+from flowwarden.formats import envelopes, json_objects
+from flowwarden.formats.catalogue import Catalogue
+from flowwarden.formats.converter import Converter, Records
+from flowwarden.formats.declaration import Format
+from flowwarden.formats.json_shapes import column_of
+from flowwarden.formats.numbers import Positions
+from flowwarden.formats.outcome import Decoded, Outcome, Reader, UnreadableError, no_flows
+from flowwarden.formats.protobuf import ProtobufReader, looks_like_protobuf, split_delimited
+from flowwarden.formats.rows import Layout, Layouts, headers_in
+from flowwarden.settings.formats import FormatSettings
+
+MOST_ENVELOPES = 6
+MOST_RECORDS = 100_000  # in one message
+_MOST_READERS = 32  # each takes a pass over what is left of the batch
+is_hex_dump = re.compile(rb"(?:[0-9a-f]{2}){0,3}080[1-4](?:[0-9a-f]{2}){8,}+\s*").fullmatch
+_is_json = re.compile(rb"(?:\xef\xbb\xbf)?\s*[{\[]").match
+_has_binary = re.compile(rb"[\x00-\x08\x0e-\x1f]").search
+
+
+class Pieces(NamedTuple):
+    """Messages, or parts of messages, that are still to be read."""
+
+    data: Sequence[bytes]
+    message: Positions
+    index: Positions  # type: ignore[assignment]
+
+    def take(self, positions: Positions) -> "Pieces":
+        return Pieces([self.data[at] for at in positions.tolist()], self.message[positions], self.index[positions])
+
+
+class Decoder:
+    """Keep one for a stream: it remembers which readers its messages needed, and tries those first."""
+
+    def __init__(self, settings: FormatSettings, columns: Sequence[str] = ()) -> None:
+        self.settings = settings
+        self.catalogue = Catalogue(settings, columns)
+        self.converter = Converter(settings)
+        self.layouts = Layouts(self.catalogue, settings.header)
+        self.kinds = json_objects.Kinds(self.catalogue)
+        self.protobuf = next((ProtobufReader(f) for f in self.catalogue.formats if f.name == "goflow2"), None)
+        self._nothing = no_flows(columns, ("message", "index"))
+        self._recent: list[Reader] = []
+
+    def decode(self, messages: Sequence[bytes | None]) -> Decoded:
+        batch = _Batch(self, self._recent)
+        pieces = batch.admit(messages)
+        rounds = 0
+        while pieces.data and rounds <= MOST_ENVELOPES:
+            pieces, rounds = batch.read(pieces), rounds + 1
+        for message in pieces.message.tolist():
+            batch.outcome.reject(message, 0, "too_deep", f"it is wrapped more than {MOST_ENVELOPES} times")
+        batch.read_singles()
+        if batch.taken:
+            self._recent = sorted(batch.taken, key=batch.taken.__getitem__, reverse=True)
+        return batch.outcome.finish(self._nothing, in_order=rounds <= 1)
+
+
+class _Batch:
+    """Readers take what they can in bulk. What is left is looked at a message at a time."""
+
+    def __init__(self, decoder: Decoder, readers: Sequence[Reader]) -> None:
+        self._decoder, self._readers = decoder, list(readers)
+        self.outcome = Outcome(decoder.converter)
+        self.taken: dict[Reader, int] = {}
+        self._objects: dict[str, tuple[Format, list[tuple[dict[str, Any], int, int]]]] = {}
+        self._rows: dict[Layout, list[tuple[bytes, int, int]]] = defaultdict(list)
+        self._next_index: dict[int, int] = defaultdict(lambda: 1)
+        self._expanded: dict[int, int] = defaultdict(int)
+
+    def admit(self, messages: Sequence[bytes | None]) -> Pieces:
+        most, count = self._decoder.settings.max_message_bytes, len(messages)
+        pieces = Pieces(cast(Sequence[bytes], messages), np.arange(count), np.zeros(count, np.int64))
+        if all(messages) and max(map(len, pieces.data), default=0) <= most:
+            return pieces
+        sizes = np.array([len(message) if message else 0 for message in messages])
+        for at in np.flatnonzero(sizes == 0).tolist():
+            self.outcome.reject(at, 0, "empty", "the message is " + ("null" if messages[at] is None else "empty"))
+        for at in np.flatnonzero(sizes > most).tolist():
+            self.outcome.reject(at, 0, "too_large", f"it is longer than max_message_bytes ({most:,})")
+        return pieces.take(np.flatnonzero((sizes > 0) & (sizes <= most)))
+
+    def read(self, pieces: Pieces) -> Pieces:
+        """Read one layer; the result is what the pieces held inside."""
+        for reader in self._readers:
+            pieces = self._run(reader, pieces)
+        inner: list[bytes] = []
+        messages: list[int] = []
+        indexes: list[int] = []
+        at = 0
+        while at < len(pieces.data):
+            message, index = int(pieces.message[at]), int(pieces.index[at])
+            try:
+                found = self._examine(pieces.data[at], message, index)
+                if isinstance(found, list):
+                    indexes += self._indexes(message, index, len(found))
+                    inner += found
+                    messages += [message] * len(found)
+                else:
+                    self._readers.append(found)
+                    pieces, at = self._run(found, Pieces(*(part[at:] for part in pieces))), -1  # type: ignore[arg-type]
+            except UnreadableError as error:
+                self.outcome.reject(message, index, error.reason, error.detail)
+            at += 1
+        return Pieces(inner, np.array(messages, np.int64), np.array(indexes, np.int64))
+
+    def read_singles(self) -> None:
+        """Convert the records that no reader took, a format at a time."""
+        for format, objects in self._objects.values():
+            values, messages, indexes = zip(*objects, strict=True)
+            columns = {key: column_of([value.get(key) for value in values]) for key in set().union(*values)}
+            self.outcome.add(Records(format, columns, len(values)), np.array(messages), np.array(indexes))
+        for layout, rows in self._rows.items():
+            lines, messages, indexes = zip(*rows, strict=True)
+            left = self._add(layout.read_rows(lines), Pieces(lines, np.array(messages), np.array(indexes)))
+            for message, index in zip(left.message.tolist(), left.index.tolist(), strict=True):
+                self.outcome.reject(message, index, "malformed", f"the row lacks {len(layout.header.names)} cells")
+
+    def _run(self, reader: Reader, pieces: Pieces) -> Pieces:
+        left = self._add(reader.read(pieces.data), pieces) if pieces.data else pieces
+        if taken := len(pieces.data) - len(left.data):
+            self.taken[reader] = self.taken.get(reader, 0) + taken
+        return left
+
+    def _add(self, found: Iterator[tuple[Records, Positions]], pieces: Pieces) -> Pieces:
+        left = np.ones(len(pieces.data), bool)
+        for records, positions in found:
+            self.outcome.add(records, pieces.message[positions], pieces.index[positions])
+            left[positions] = False
+        return pieces.take(np.flatnonzero(left))
+
+    def _indexes(self, message: int, index: int, count: int) -> list[int]:
+        """The first part takes the place of the piece that held it."""
+        if count <= 1:
+            return [index] * count
+        first = self._next_index[message]
+        self._next_index[message] += count - 1
+        if first + count > MOST_RECORDS + 1:
+            raise UnreadableError("too_large", f"it holds more than {MOST_RECORDS:,} records")
+        return [index, *range(first, first + count - 1)]
+
+    def _is_untried(self, reader: Reader | None) -> bool:
+        return reader is not None and reader not in self._readers
+
+    def _skip(self, reason: str) -> list[bytes]:
+        self.outcome.skipped[reason] += 1
+        return []
+
+    def _examine(self, piece: bytes, message: int, index: int) -> Reader | list[bytes]:
+        """A reader to try on this piece and those after it, or the pieces that it holds (none, if it is done with)."""
+        decoder = self._decoder
+        if piece.startswith(envelopes.GZIP):
+            inner = envelopes.gunzip(piece, decoder.settings.max_decompressed_bytes - self._expanded[message])
+            self._expanded[message] += len(inner)
+            return [inner]
+        if decoder.protobuf and looks_like_protobuf(piece):
+            if self._is_untried(decoder.protobuf):
+                return decoder.protobuf
+            flows, end = split_delimited(piece)
+            if not flows or flows[0] == piece:
+                raise UnreadableError("malformed", "it starts like goflow2's protobuf, but is broken")
+            return flows + [rest for rest in [piece[end:]] if rest.strip()]
+        if _is_json(piece):
+            return self._examine_json(piece.strip(), message, index)
+        if _has_binary(piece):
+            raise UnreadableError("unknown_format", f"binary data that starts with {piece[:8].hex(' ')}")
+        if is_hex_dump(piece):
+            return [bytes.fromhex(piece.decode())]
+        return self._examine_text(piece, message, index)
+
+    def _examine_json(self, piece: bytes, message: int, index: int) -> Reader | list[bytes]:
+        parts = envelopes.split_json(piece)
+        if parts is None:
+            value = json_objects.parse(piece)
+            if isinstance(value, list):
+                return envelopes.unwrap({"": value}) or self._skip("not_a_flow")
+            leaves = dict(json_objects.leaves(value))
+            kind = self._decoder.kinds.of(tuple(leaves), len(piece))
+            if kind.shape and self._is_untried(kind.shape) and len(self._readers) < _MOST_READERS:
+                return kind.shape
+            if kind.format:
+                # Polars would take true for 1.
+                record = {key: str(v) if type(v := leaves[path]) is bool else v for key, path in kind.paths.items()}
+                self._objects.setdefault(kind.format.name, (kind.format, []))[1].append((record, message, index))
+                return []
+            parts = [] if kind.is_other else envelopes.unwrap(value)
+            if parts is None:
+                raise UnreadableError("unknown_format", kind.explanation)
+        return parts or self._skip("not_a_flow")
+
+    def _examine_text(self, piece: bytes, message: int, index: int) -> Reader | list[bytes]:
+        layouts = self._decoder.layouts
+        lines = [line for line in piece.splitlines() if line.strip()]
+        if not lines:
+            raise UnreadableError("empty", "the message is blank")
+        rows = [line for line in lines if not line.startswith(b"#") or line.startswith(b"#fields")]
+        if len(lines) == 1 and (layout := layouts.of_row(piece)):
+            if self._is_untried(layout):
+                return layout
+            raise UnreadableError("malformed", f"the row lacks {len(layout.header.names)} cells")
+        if not rows or layouts.is_other(rows[0]):
+            return self._skip("not_a_flow") if len(rows) <= 1 else rows
+        if not layouts.of_row(rows[0]) and (layout := layouts.under(rows[0])):
+            indexes = self._indexes(message, index, len(rows) - 1)
+            self._rows[layout] += zip(rows[1:], [message] * len(indexes), indexes, strict=True)
+            return [] if indexes else self._skip("not_a_flow")
+        if lines != [piece]:
+            return rows
+        width = len(next(headers_in(piece)).names)
+        hint = "; rows without a header need the header setting" if width > 3 else ""
+        raise UnreadableError(
+            "unknown_format", f"text in no known format, {piece[:60].decode(errors='replace')!r}{hint}"
+        )

@@ -1,0 +1,68 @@
+"""TCP flags in each encoding that exporters use."""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from functools import reduce
+from operator import or_
+
+import numpy as np
+import polars as pl
+
+from flowwarden.formats.numbers import UNKNOWN, UNREADABLE, Floats, Vocabulary, floats, whole_number
+from flowwarden_model.replies import ACK, FIN, RST, SYN
+
+PSH, URG = 8, 32
+NAMED = {"fin": FIN, "syn": SYN, "rst": RST, "psh": PSH, "ack": ACK, "urg": URG}
+_WORDS = NAMED | {"ece": 64, "cwr": 128, "ns": 0}
+_LETTERS = {word[0]: bit for word, bit in _WORDS.items()} | {"7": 64, "8": 128, ".": 0, "_": 0, " ": 0}
+_HISTORY = {"s": SYN, "h": SYN | ACK, "a": ACK, "d": ACK, "f": FIN, "r": RST, "i": FIN | RST, "q": SYN}
+# Argus, unless run with -Z, prints a state where the flags would be.
+_ARGUS_STATES = {"req": SYN, "acc": SYN | ACK, "fin": FIN | ACK, "clo": FIN | ACK, "rst": RST}
+_HIGHEST = 0xFFFF  # IPFIX has 16 bits; the flags are the low 8
+
+
+def _union(symbols: Iterable[str], bits: Mapping[str, int]) -> float:
+    try:
+        return reduce(or_, (bits[symbol] for symbol in symbols), 0)
+    except KeyError:
+        return UNREADABLE
+
+
+def _decimal(text: str) -> float:
+    if text.lower().startswith("0x"):
+        return _hex(text)
+    return whole_number(text, _HIGHEST) if text[0].isdigit() else _union(re.findall(r"[^\s,|]+", text.lower()), _WORDS)
+
+
+def _hex(text: str) -> float:
+    return int(text, 16) if re.fullmatch("(?i)(0x)?[0-9a-f]{1,4}", text) else UNREADABLE
+
+
+def _letters(text: str) -> float:
+    if text[0].isdigit() and "_" not in text:
+        return _decimal(text)
+    text = text.lower()
+    bits = _ARGUS_STATES.get(text) or _union(text, _LETTERS)
+    return UNKNOWN if bits == UNREADABLE and re.fullmatch("[a-z]+", text) else bits
+
+
+def _history(text: str) -> float:
+    return _union(set(text.lower()) & set(_HISTORY), _HISTORY)
+
+
+_read_decimal_text = Vocabulary(_decimal)
+
+
+def _read_decimal(column: pl.Series) -> Floats:
+    if not column.dtype.is_integer():
+        return _read_decimal_text(column)
+    flags = floats(column)
+    return np.where((flags < 0) | (flags > _HIGHEST), UNREADABLE, flags)
+
+
+FLAG_READERS: dict[str, Callable[[pl.Series], Floats]] = {
+    "decimal": _read_decimal,
+    "hex": Vocabulary(_hex),
+    "letters": Vocabulary(_letters),
+    "zeek-history": Vocabulary(_history),
+}

@@ -1,0 +1,94 @@
+"""The general way to read JSON: look at an object's keys, and find its format and a fast reader for its like."""
+
+from collections.abc import Callable, Iterator, Mapping
+from functools import lru_cache
+from typing import Any, NamedTuple
+
+import msgspec
+
+from flowwarden.formats.catalogue import Catalogue
+from flowwarden.formats.declaration import Format
+from flowwarden.formats.json_shapes import JsonShape, Path
+from flowwarden.formats.outcome import UnreadableError
+
+_DEEPEST_KEY = 4
+_LONGEST_REMEMBERED = 8192  # bytes of a message whose keys are cached
+# How a declared key such as id.orig_h may stand in JSON.
+_SPELLINGS: tuple[Callable[[str], Path], ...] = (
+    lambda key: (key,),
+    lambda key: tuple(key.split(".")),
+    lambda key: (key.replace(".", "_"),),
+)
+
+
+class Kind(NamedTuple):
+    """What objects with certain keys are: flows of `format`, an exporter's other records, or unknown."""
+
+    format: Format | None = None
+    paths: Mapping[str, Path] = {}
+    shape: JsonShape | None = None
+    is_other: bool = False
+    explanation: str = ""
+
+
+def parse(piece: bytes) -> Any:
+    try:
+        return msgspec.json.decode(str(piece, "utf-8-sig", "replace"))
+    except RecursionError:
+        raise UnreadableError("too_deep", "the JSON is nested about 1,000 levels deep, or more") from None
+    except msgspec.DecodeError as error:
+        raise UnreadableError("malformed", str(error)) from None
+
+
+def leaves(value: Mapping[str, Any], above: Path = ()) -> Iterator[tuple[Path, Any]]:
+    for key, child in value.items():
+        if type(child) is dict and child and len(above) < _DEEPEST_KEY:
+            yield from leaves(child, (*above, key))
+        else:
+            yield (*above, key), child
+
+
+class Kinds:
+    def __init__(self, catalogue: Catalogue) -> None:
+        self._catalogue = catalogue
+        self._remembered = lru_cache(1024)(self._find)
+        self._shapes: dict[tuple[object, ...], JsonShape] = {}
+
+    def of(self, paths: tuple[Path, ...], message_size: int) -> Kind:
+        return self._remembered(paths) if message_size <= _LONGEST_REMEMBERED else self._find(paths)
+
+    def _find(self, paths: tuple[Path, ...]) -> Kind:
+        # A shipper, or Zeek's Kafka plugin, may put the record under a key.
+        wrappers = list(dict.fromkeys(path[:1] for path in paths if len(path) > 1))[:8]
+        is_other = False
+        for wrapper in ((), *wrappers):
+            inside = [path for path in paths if path[: len(wrapper)] == wrapper]
+            names = [".".join(path[len(wrapper) :]) for path in inside]
+            if match := self._catalogue.match(names):
+                found = {key: inside[at] for key, at in sorted(match.positions.items(), key=lambda item: item[1])}
+                return Kind(match.format, found, self._shape(match.format, wrapper, found))
+            is_other = is_other or self._catalogue.is_other(names)
+        return Kind(is_other=is_other, explanation=self._catalogue.explain([".".join(path) for path in paths]))
+
+    def _shape(self, format: Format, wrapper: Path, found: dict[str, Path]) -> JsonShape | None:
+        """A shape must also catch the keys that this object lacks, so it needs to know how they would be spelled."""
+        for spelling in _SPELLINGS:
+            paths = {key: wrapper + spelling(key) for key in (*found, *format.keys)}
+            if not set(found.values()) <= set(paths.values()) or _overlap(list(paths.values())):
+                continue
+            present = [key for key in found if paths[key] == found[key]]
+            required = tuple(next(key for key in present if key in keys) for keys in format.needs)
+            identity = (format.name, wrapper, spelling, required)
+            if identity not in self._shapes and len(self._shapes) < 256:
+                try:
+                    self._shapes[identity] = JsonShape(format, paths, required)
+                except ValueError:  # msgspec takes no key with a quote or a control character
+                    return None
+            return self._shapes.get(identity)
+        return None
+
+
+def _overlap(paths: list[Path]) -> bool:
+    """Whether two keys would stand in one place, or one inside another."""
+    parents = {path[:depth] for path in paths for depth in range(1, len(path))}
+    return len(set(paths)) < len(paths) or not parents.isdisjoint(paths)

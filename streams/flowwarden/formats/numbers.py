@@ -1,0 +1,110 @@
+"""Columns as numbers. They are floats while they are converted: NaN is unknown, and infinity is unreadable."""
+
+import math
+import re
+from collections.abc import Callable
+from functools import cache, partial
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+Positions = NDArray[np.int64]
+
+UNKNOWN, UNREADABLE = math.nan, math.inf
+BLANKS = ("", "-", "(empty)", "na", "n/a", "#n/a", "nan", "null", "none", "<none>", "\\n")
+
+_HEX = re.compile(r"0x[0-9a-f]{1,12}")
+_GROUPED = re.compile(r"[1-9][0-9]{0,2}([,.'\s\u2019])[0-9]{3}(\1[0-9]{3})*(?:(?!\1)[.,]([0-9]+))?")
+_DECIMAL_COMMA = re.compile(r"-?[0-9]+,[0-9]+(e[-+]?[0-9]+)?")
+
+
+def floats(column: pl.Series) -> Floats:
+    return column.to_numpy().astype(np.float64)
+
+
+def as_text(column: pl.Series) -> pl.Series:
+    if column.dtype == pl.String:
+        return column
+    text = column.cast(pl.String, strict=False)
+    return text.str.strip_suffix(".0") if column.dtype.is_float() else text
+
+
+def read_numbers(column: pl.Series, whole: bool = False, decimal_comma: bool = False) -> Floats:
+    """`whole` says that a fraction is not expected, which settles what 1,234 and 1.234 mean."""
+    if column.dtype.is_numeric():
+        return floats(column)
+    text = as_text(column)
+    numbers = text.cast(pl.Int64 if whole else pl.Float64, strict=False)
+    if numbers.null_count() == text.null_count():
+        return floats(numbers)
+    text = text.str.strip_chars()
+    numbers = text.cast(pl.Float64, strict=False)
+    values, odd = floats(numbers), numbers.is_null() & text.is_not_null()
+    if whole:
+        odd |= text.str.contains(r"^[1-9][0-9]{0,2}\.[0-9]{3}$").fill_null(False)
+    rows = odd.arg_true()
+    spelled = cache(partial(_spelled_number, whole=whole, decimal_comma=decimal_comma))
+    values[rows.to_numpy()] = list(map(spelled, text.gather(rows).to_list()))
+    return values
+
+
+def _spelled_number(text: str, whole: bool, decimal_comma: bool) -> float:
+    text = text.lower()
+    if text in BLANKS:
+        return UNKNOWN
+    if _HEX.fullmatch(text):
+        return int(text, 16)
+    if grouped := _GROUPED.fullmatch(text):
+        mark, more_groups, fraction = grouped.groups()
+        could_be_decimal = mark in ",." and not more_groups and not fraction
+        if could_be_decimal and whole and text.endswith("000") and (mark == ",") == decimal_comma:
+            return UNREADABLE  # one, or a thousand
+        if whole or not could_be_decimal:
+            return float(text.replace(mark, "").replace(",", "."))
+        if not decimal_comma:
+            return UNREADABLE
+    return float(text.replace(",", ".")) if _DECIMAL_COMMA.fullmatch(text) else UNREADABLE
+
+
+class Vocabulary:
+    """Reads a column with few distinct values, such as protocol names. Each value is worked out once."""
+
+    _MOST_KEPT, _LONGEST = 4096, 256
+
+    def __init__(self, read: Callable[[str], float]) -> None:
+        self._read = read
+        self._known = self._table({})
+
+    def __call__(self, column: pl.Series) -> Floats:
+        text = as_text(column)
+        meanings, words, values = self._known
+        codes = text.cast(words, strict=False)
+        if codes.null_count() > text.null_count():
+            new = {word: self._meaning(word) for word in text.filter(codes.is_null()).drop_nulls().unique()}
+            meanings, words, values = known = self._table(meanings | new)
+            small = len(meanings) <= self._MOST_KEPT and max(map(len, new)) <= self._LONGEST
+            self._known = known if small else self._table({})
+            codes = text.cast(words)
+        positions = codes.to_physical()
+        if positions.has_nulls():
+            positions = positions.cast(pl.UInt32).fill_null(len(meanings))
+        return values.take(positions.to_numpy())
+
+    def _meaning(self, word: str) -> float:
+        word = word.strip()
+        if word.lower() in BLANKS:
+            return UNKNOWN
+        return self._read(word) if len(word) <= self._LONGEST else UNREADABLE
+
+    @staticmethod
+    def _table(meanings: dict[str, float]) -> tuple[dict[str, float], pl.Enum, Floats]:
+        return meanings, pl.Enum(list(meanings)), np.array([*meanings.values(), UNKNOWN])
+
+
+def whole_number(text: str, highest: int) -> float:
+    """A decimal from 0 to `highest`, for a `Vocabulary` that also meets numbers."""
+    number = re.fullmatch(r"([0-9]+)(\.0+)?", text)
+    return int(number[1]) if number and int(number[1]) <= highest else UNREADABLE

@@ -1,0 +1,76 @@
+"""What became of each message of a batch: flows, a skip, or a rejection."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal, NamedTuple, Protocol
+
+import numpy as np
+import polars as pl
+
+from flowwarden.flow import FLOW_SCHEMA
+from flowwarden.formats.converter import Converter, Records
+from flowwarden.formats.numbers import Positions
+
+Reason = Literal["empty", "too_large", "too_deep", "malformed", "unknown_format", "bad_value"]
+
+
+class Rejected(NamedTuple):
+    message: int
+    reason: Reason
+    detail: str
+
+
+class UnreadableError(Exception):
+    def __init__(self, reason: Reason, detail: str) -> None:
+        super().__init__(detail)
+        self.reason, self.detail = reason, detail
+
+
+@dataclass(frozen=True)
+class Decoded:
+    """A message is rejected at most once. If it holds many records, its readable ones are among the flows."""
+
+    flows: pl.DataFrame
+    skipped: dict[str, int]
+    rejected: list[Rejected]
+
+
+class Reader(Protocol):
+    """Reads all the messages of one kind out of a batch. No message suits two readers."""
+
+    def read(self, pieces: Sequence[bytes]) -> Iterator[tuple[Records, Positions]]:
+        """Records, with the position in `pieces` of each."""
+        ...
+
+
+def no_flows(columns: Sequence[str], places: Sequence[str]) -> pl.DataFrame:
+    flow = {name: dtype for name, dtype in FLOW_SCHEMA.items() if name not in columns}
+    return pl.DataFrame(schema=flow | dict.fromkeys(columns, pl.String()) | dict.fromkeys(places, pl.Int64()))
+
+
+class Outcome:
+    def __init__(self, converter: Converter) -> None:
+        self._converter = converter
+        self._tables: list[pl.DataFrame] = []
+        self._rejected: dict[int, Rejected] = {}
+        self.skipped = Counter[str]()
+
+    def add(self, records: Records, message: Positions, index: Positions) -> None:
+        flows, skipped, faults = self._converter.convert(records, {"message": message, "index": index})
+        self._tables.append(flows)
+        self.skipped.update(skipped)
+        for row, fault in faults.items():
+            self.reject(int(message[row]), int(index[row]), "bad_value", fault)
+
+    def reject(self, message: int, index: int, reason: Reason, detail: str) -> None:
+        where = f"record {index + 1}: " if index else ""
+        self._rejected.setdefault(message, Rejected(message, reason, where + detail))
+
+    def finish(self, nothing: pl.DataFrame, in_order: bool) -> Decoded:
+        flows = pl.concat(self._tables) if len(self._tables) > 1 else self._tables[0] if self._tables else nothing
+        if len(self._tables) > 1 or not in_order:
+            places = flows["message"].to_numpy() << 32 | flows["index"].to_numpy()
+            if (np.diff(places) < 0).any():
+                flows = flows[places.argsort(kind="stable")]
+        return Decoded(flows, dict(self.skipped), sorted(self._rejected.values()))
