@@ -1,13 +1,28 @@
 """Features, the MGNN, and the methods around it. Tables in, arrays out; nothing here knows Kafka or Redis."""
 
+import importlib
 import os
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
-from flowwarden_model.model import Model
+if TYPE_CHECKING:
+    from flowwarden_model.model import Model, ModelError
+    from flowwarden_model.notebook import evaluate, fit, score
+
+__all__ = ["SHIPPED", "Model", "ModelError", "evaluate", "fit", "load", "score"]
 
 SHIPPED = Path(__file__).with_name("shipped.safetensors")
 
 
-def load(path: str | os.PathLike[str] | None = None, device: str = "auto") -> Model:
+def load(path: str | os.PathLike[str] | None = None, device: str = "auto") -> "Model":
     """The model in a file or, with no path, the shipped flow model."""
-    return Model.load(path or SHIPPED).on(device)
+    from flowwarden_model.model import Model
+
+    return Model.load(SHIPPED if path is None else path).on(device)
+
+
+def __getattr__(name: str) -> Any:
+    """Imported on first use, so that importing one module of this package does not import the rest."""
+    if name not in __all__:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(importlib.import_module(f"{__name__}.notebook"), name)

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from flowwarden_model.folded import BLOCK, CHUNK, Matrix, Network
+from flowwarden_model.folded import CHUNK, Matrix, Network, as_blocks
 
 USUAL_ROWS = 48
 _CANDIDATES = 1500
@@ -31,18 +31,21 @@ def typical_rows(x: Matrix, count: int = USUAL_ROWS) -> NDArray[np.intp]:
 class Attribution:
     """Shares out the gap between a row's score and a usual row's among the fields. A row's batch changes nothing."""
 
-    def __init__(self, fields: tuple[str, ...], usual: Matrix) -> None:
+    def __init__(self, fields: tuple[str, ...], usual: Matrix, alike: str | None = None) -> None:
+        """`fields` names the field of each input. A row is compared with one that is the same in `alike`, if any is."""
         self.fields = tuple(dict.fromkeys(fields))
         self._membership = (np.array(self.fields)[:, None] == np.array(fields)).astype(np.float32)
         self._usual = usual
         # The nearest usual row u has the greatest 2·u·x − u·u, on standardised inputs.
-        weighted = usual * np.square(_scale(usual))
+        weighted = usual * np.square(
+            _scale(usual) * np.array([20 if name == alike else 1 for name in fields], np.float32)
+        )
         self._affinity = 2 * weighted, (weighted * usual).sum(axis=1)[:, None]
 
     def nearest(self, x: Matrix) -> NDArray[np.intp]:
         """For each row, the position of the usual row that is most like it."""
         weight, bias = self._affinity
-        nearest: NDArray[np.intp] = (weight @ _blocks(x) - bias).argmax(axis=1).ravel()[: len(x)]
+        nearest: NDArray[np.intp] = (weight @ as_blocks(x) - bias).argmax(axis=1).ravel()[: len(x)]
         return nearest
 
     def through(self, network: Network, x: Matrix, nearest: NDArray[np.intp], classes: NDArray[np.uint8]) -> Matrix:
@@ -54,7 +57,7 @@ class Attribution:
         shares = []
         for start in range(0, len(x), CHUNK):
             rows = slice(start, start + CHUNK)
-            pair = np.stack([_blocks(x[rows]), _blocks(self._usual[nearest[rows]])])
+            pair = np.stack([as_blocks(x[rows]), as_blocks(self._usual[nearest[rows]])])
             gap = pair[0] - pair[1]
             slopes = []
             for weight, bias in zip(network.weights[:-1], network.biases[:-1], strict=True):
@@ -64,7 +67,7 @@ class Attribution:
                 np.tanh(pair, out=pair)
                 # The chord's slope by least squares, which falls to zero and not to 0/0 where nothing differs.
                 slopes.append((pair[0] - pair[1]) * run / (run * run + 1e-12))
-            backward = _blocks(margins[classes[rows]])
+            backward = as_blocks(margins[classes[rows]])
             for weight, slope in zip(network.weights[-2::-1], reversed(slopes), strict=True):
                 backward = weight.T @ (backward * slope)
             shares.append((self._membership @ (backward * gap)).transpose(0, 2, 1).reshape(-1, len(self.fields)))
@@ -81,10 +84,3 @@ class Attribution:
 def _scale(x: Matrix) -> Matrix:
     scale: Matrix = 1 / np.maximum(x.std(axis=0), 0.25)
     return scale
-
-
-def _blocks(rows: Matrix) -> Matrix:
-    """Rows as the columns of small matrices, as `Network.logits` lays them out and for the same reason."""
-    if spare := -len(rows) % BLOCK:
-        rows = np.concatenate([rows, np.zeros((spare, rows.shape[1]), np.float32)])
-    return np.ascontiguousarray(rows.reshape(-1, BLOCK, rows.shape[1]).transpose(0, 2, 1))

@@ -17,7 +17,7 @@ Matrix = NDArray[np.float32]
 # BLAS picks its order of summation by shape, and by place within a large product. So every product is over 16 rows,
 # laid along the vector lanes: a row then gets the same bits in any batch. Wider blocks break this on AVX2.
 BLOCK = 16
-CHUNK = 32 * BLOCK  # rows whose activations stay in the cache together
+CHUNK = 64 * BLOCK  # rows whose activations stay in the cache together
 CALIBRATED_LOG_ODDS = 12.0
 
 

@@ -16,8 +16,8 @@ class Block(nn.Module):
         super().__init__()
         self.hops = hops
         self.alpha = alpha if hops else 1.0
-        # Small enough that the powers of Mp shrink: the block starts close to a plain dense layer.
-        self.mg = nn.Parameter(torch.randn(inputs, inputs) * 0.1 / inputs**0.5) if hops else None
+        # With no edges yet the block is a plain dense layer, and every edge that it ends with was learned.
+        self.mg = nn.Parameter(torch.zeros(inputs, inputs)) if hops else None
         self.dense = nn.Linear(inputs, outputs)
         nn.init.xavier_uniform_(self.dense.weight, gain=1 / self.alpha)
         nn.init.zeros_(self.dense.bias)

@@ -24,9 +24,9 @@ _TYPES = {
 def name_nsl_kdd(table: pl.DataFrame) -> pl.DataFrame:
     """Name the columns of a headerless NSL-KDD table and add `label`, the class. Any other table is returned as is."""
     names = _COLUMNS.split()
-    if table.columns != [f"column_{number + 1}" for number in range(len(names))]:
+    if table.width != len(names) or not all(name.startswith("column_") for name in table.columns):
         return table
-    if not texts(table["column_2"]).is_in(["tcp", "udp", "icmp"]).all():
+    if not texts(table.to_series(1)).is_in(["tcp", "udp", "icmp"]).all():
         return table
     table = table.rename(dict(zip(table.columns, names, strict=True)))
     classes = {kind: name for name, kinds in _TYPES.items() for kind in kinds.split()}

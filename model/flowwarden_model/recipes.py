@@ -1,7 +1,7 @@
 """A recipe turns a table into a network's inputs. It is stored in the model file, so training and serving agree."""
 
 from functools import cached_property
-from typing import Annotated
+from typing import Annotated, ClassVar
 
 import numpy as np
 import polars as pl
@@ -16,6 +16,13 @@ Usual = dict[str, float | str | None]
 
 class FlowRecipe(Struct, frozen=True, tag_field="name", tag=RECIPE):
     """The features of a flow table. `fields` gives, for each input, the key of the group that it belongs to."""
+
+    READS: ClassVar[pl.Schema] = pl.Schema(
+        dict.fromkeys(("src_packets", "src_bytes", "dst_packets", "dst_bytes"), pl.Int64)
+        | dict.fromkeys(("src_port", "dst_port"), pl.UInt16)
+        | dict.fromkeys(("protocol", "tcp_flags", "icmp_type"), pl.UInt8)
+        | {"duration": pl.Float64}
+    )
 
     @property
     def columns(self) -> tuple[str, ...]:
@@ -69,7 +76,7 @@ class TableRecipe(Struct, frozen=True, dict=True, tag_field="name", tag="table-1
     """The named columns of any table. `label` is the column that held the classes, and `benign` the benign one."""
 
     encodings: Annotated[tuple[Number | Category, ...], Meta(min_length=1)]
-    label: str = "label"
+    label: str | None = None
     benign: tuple[str, ...] = ()
 
     @cached_property

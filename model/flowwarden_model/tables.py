@@ -1,14 +1,13 @@
 """Chooses which columns of a user's table a model may read, and how each is encoded."""
 
 import re
-from collections.abc import Collection
 
 import numpy as np
 import polars as pl
 
 from flowwarden_model.errors import ModelError
 from flowwarden_model.labels import LABEL_COLUMNS
-from flowwarden_model.recipes import Category, Number, logged, numbers, plain, texts
+from flowwarden_model.recipes import Category, Number, Recipe, TableRecipe, logged, numbers, plain, texts
 
 MAX_COLUMNS = 512
 MAX_CATEGORIES = 32  # the commonest values of a column get an input each; the others count as unseen
@@ -35,9 +34,9 @@ def unfit_columns(table: pl.DataFrame) -> dict[str, str]:
     return {column.name: reason for column in sample if (reason := _unfit(column))}
 
 
-def fit_encodings(table: pl.DataFrame, spans: int, skip: Collection[str] = ()) -> tuple[Number | Category, ...]:
+def fit_encodings(table: pl.DataFrame, spans: int) -> tuple[Number | Category, ...]:
     """A number is cut at its quantiles into at most `spans` spans. A column that never varies is left out."""
-    columns = [column for column in table if column.name not in skip]
+    columns = table.get_columns()
     if len(columns) > MAX_COLUMNS:
         raise ModelError(f"the table has {len(columns)} columns, and a model reads at most {MAX_COLUMNS}")
     spans = min(spans, MAX_SPANS // max(len(columns), 1))
@@ -47,6 +46,18 @@ def fit_encodings(table: pl.DataFrame, spans: int, skip: Collection[str] = ()) -
             "the table has no column to learn from: each is constant, a label, an id, an address or a time"
         )
     return tuple(encoding for encoding in fitted if encoding)
+
+
+def coarse(recipe: Recipe) -> Recipe:
+    """The same columns with one input for each number, which is all that trees and distances need."""
+    if not isinstance(recipe, TableRecipe):
+        return recipe
+    return TableRecipe(
+        tuple(
+            Number(each.name, (each.knots[0], each.knots[-1]), each.flag_missing) if isinstance(each, Number) else each
+            for each in recipe.encodings
+        )
+    )
 
 
 def _unfit(column: pl.Series) -> str | None:

@@ -10,10 +10,12 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 from torch import Tensor, nn
+from torch.optim.lr_scheduler import LambdaLR
 
 from flowwarden_model.architectures import ARCHITECTURES, Architecture
 from flowwarden_model.folded import Matrix, Network
 from flowwarden_model.mgnn import MGNN
+from flowwarden_model.optimisers import optimisers_for
 
 
 class Rows(NamedTuple):
@@ -28,11 +30,11 @@ class Rows(NamedTuple):
 class Schedule:
     """The learning rate warms up, then falls to zero over `epochs`; a small table gets more, to make `min_steps`."""
 
-    epochs: int = 20
+    epochs: int = 10
     min_steps: int = 600
     batch_size: int = 512
-    learning_rate: float = 0.005
-    weight_decay: float = 0.01
+    learning_rate: float = 0.005  # Adam's
+    muon_rate: float = 0.02  # for the blocks' dense weights; with 0, Adam trains them too
     attention: float = 1e-4  # the paper's λ
     patience: float = 0.5  # share of the epochs without a better validation loss that ends training
 
@@ -60,9 +62,7 @@ def fit_network(
     """Train and fold an MGNN. Inputs are standardised here, and that too is folded into the first layer."""
     if not len(rows.x) or not np.isfinite(rows.x).all():
         raise ValueError("training needs at least one row, and finite features")
-    centre, spread = rows.x.mean(axis=0, dtype=np.float64), rows.x.std(axis=0, dtype=np.float64)
-    # A rare flag is not blown up to hundreds of deviations, and an input that never varied gets no weight at all.
-    scale = np.where(spread > 0, 1 / np.maximum(spread, 0.25), 0)
+    centre, scale = standardisation(rows.x)
     classes = max(_classes(part.y) for part in (rows, validation or rows))
 
     def standardised(part: Rows) -> Rows:
@@ -75,6 +75,13 @@ def fit_network(
         module = MGNN(rows.x.shape[1], classes, architecture).to(device)
         optimise(module, classes, standardised(rows), validation and standardised(validation), schedule, progress)
     return module.fold().reading(centre, scale)
+
+
+def standardisation(x: Matrix) -> tuple[NDArray[np.float64], NDArray[np.float64]]:
+    """Centre and scale. A rare flag is not blown up to hundreds of deviations, and a constant input gets no weight."""
+    sample = x[:: len(x) // 50_000 + 1].astype(np.float64)
+    varies = x.min(axis=0) < x.max(axis=0)
+    return sample.mean(axis=0), varies / np.maximum(sample.std(axis=0), 0.25)
 
 
 def optimise(
@@ -92,10 +99,8 @@ def optimise(
     batches = math.ceil(len(x) / schedule.batch_size)
     epochs = max(schedule.epochs, math.ceil(schedule.min_steps / batches))
     steps = epochs * batches
-    optimiser = torch.optim.AdamW(
-        module.parameters(), schedule.learning_rate, (0.9, 0.99), weight_decay=schedule.weight_decay, fused=True
-    )
-    rate = torch.optim.lr_scheduler.LambdaLR(optimiser, lambda step: min(20 * (step + 1) / steps, 1 - step / steps))
+    optimisers = optimisers_for(module, schedule.learning_rate, schedule.muon_rate)
+    rates = [LambdaLR(each, lambda step: min(20 * (step + 1) / steps, 1 - step / steps)) for each in optimisers]
     best_loss, best_epoch, best_state = math.inf, 0, None
     for epoch in range(1, epochs + 1):
         total = torch.zeros((), device=device)
@@ -104,11 +109,10 @@ def optimise(
             total += loss.detach()
             if isinstance(module, MGNN) and schedule.attention:
                 loss = loss + schedule.attention * module.attention_loss()
-            optimiser.zero_grad()
+            module.zero_grad()
             loss.backward()
-            nn.utils.clip_grad_norm_(module.parameters(), 1.0, foreach=True)
-            optimiser.step()
-            rate.step()
+            for stepper in (*optimisers, *rates):
+                stepper.step()
         validation_loss = None
         if held_back:
             with torch.no_grad():
