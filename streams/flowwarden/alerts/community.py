@@ -11,6 +11,8 @@ from flowwarden_model.replies import ICMP, ICMPV6, TCP, UDP
 
 _SCTP = 132
 _UNKNOWN = -1
+_HALF = pl.Series([2**64], dtype=pl.UInt128)
+_VERSION = pl.Series(["1:"])
 
 
 def _counterparts(pairs: dict[int, int]) -> NDArray[np.int32]:
@@ -41,11 +43,12 @@ def community_ids(flows: pl.DataFrame, addresses: pl.Series) -> pl.Series:
             destination_port = np.where(icmp, other, destination_port)
             ported |= icmp
 
-    known = addresses.is_not_null().to_numpy().reshape(2, -1).all(axis=0) & (protocol != _UNKNOWN)
-    known &= ~ported | ((source_port != _UNKNOWN) & (destination_port != _UNKNOWN))
-    filled = addresses.fill_null(0) if addresses.null_count() else addresses
-    high = (filled // 2**64).cast(pl.UInt64).to_numpy().reshape(2, -1)
-    low = filled.cast(pl.UInt64, wrap_numerical=True).to_numpy().reshape(2, -1)
+    known = (protocol != _UNKNOWN) & (~ported | ((source_port != _UNKNOWN) & (destination_port != _UNKNOWN)))
+    if addresses.null_count():
+        known &= addresses.is_not_null().to_numpy().reshape(2, -1).all(axis=0)
+        addresses = addresses.fill_null(0)
+    high = (addresses // _HALF).cast(pl.UInt64).to_numpy().reshape(2, -1)
+    low = addresses.cast(pl.UInt64, wrap_numerical=True).to_numpy().reshape(2, -1)
     ports = np.stack([source_port, destination_port])
 
     backward = (low[0] > low[1]) | ((low[0] == low[1]) & (source_port > destination_port))
@@ -64,7 +67,7 @@ def community_ids(flows: pl.DataFrame, addresses: pl.Series) -> pl.Series:
         packed = np.hstack([np.ascontiguousarray(field).view(np.uint8).reshape(len(rows), -1) for field in fields])
         keys[rows] = packed.view(f"V{packed.shape[1]}").ravel().tolist()
     digests = pl.Series([sha1(key).digest() if key else None for key in keys.tolist()], dtype=pl.Binary)
-    return "1:" + digests.bin.encode("base64")
+    return _VERSION + digests.bin.encode("base64")
 
 
 def _numbers(column: pl.Series) -> NDArray[np.int32]:

@@ -23,5 +23,10 @@ def event_ids(columns: list[pl.Series]) -> pl.Series:
 
 def _whole(column: pl.Series) -> pl.Series:
     if column.dtype.is_float():
-        return (column * 1e6).round().cast(pl.Int64, strict=False)
+        return scaled(column, 1e6)
     return column.to_physical() if column.dtype.is_temporal() else column
+
+
+def scaled(column: pl.Series, factor: float) -> pl.Series:
+    """To the nearest whole number; null where there is none of 64 bits."""
+    return (column * factor + 0.5).cast(pl.Int64, strict=False)

@@ -10,6 +10,7 @@ from flowwarden.alerts.template import Document, Plain
 from flowwarden.alerts.vocabulary import SEVERITIES
 
 OCSF_VERSION = "1.6.0"
+_NO_ADDRESS = "unspecified"
 _FINDINGS, _DETECTION_FINDING = 2, 2004
 _ACTIVITIES = {"open": 1, "update": 2, "close": 3}
 _SEVERITY_IDS = dict(zip(SEVERITIES, (2, 3, 4, 5), strict=True))
@@ -61,6 +62,8 @@ def to_ocsf(ecs: Document) -> Document:
     for source, target in _MOVES.items():
         _move(rest, source, finding, target)
     if "evidences" in finding:
+        for side in ("src_endpoint", "dst_endpoint"):
+            _name_if_no_address(finding["evidences"].get(side, {}))
         finding["evidences"] = [finding["evidences"]]
     return _copy(finding | {"unmapped": rest})
 
@@ -69,7 +72,7 @@ def as_ecs(document: Document) -> Document:
     """A document of ours in either schema, as ECS."""
     if "class_uid" not in document:
         return document
-    finding = document | {"evidences": document.get("evidences", [{}])[0]}
+    finding = _copy(document | {"evidences": document.get("evidences", [{}])[0]})
     ecs: Document = finding["unmapped"]
     for target, source in _MOVES.items():
         _move(finding, source, ecs, target)
@@ -95,6 +98,15 @@ def _copy(value: Any) -> Any:
         return value
     members = ((key, _copy(member)) for key, member in value.items() if member is not None)
     return {key: member for key, member in members if not isinstance(member, dict) or member}
+
+
+def _name_if_no_address(endpoint: Document) -> None:
+    """OCSF does not accept an endpoint that is only a port, as that of a sweep is."""
+    address = endpoint.get("ip")
+    if isinstance(address, pl.Series) and address.null_count():
+        endpoint["name"] = pl.select(pl.when(address.is_null()).then(pl.lit(_NO_ADDRESS))).to_series()
+    elif address is None and endpoint:
+        endpoint["name"] = _NO_ADDRESS
 
 
 def _attacks(threat: Document | None) -> list[Document] | None:

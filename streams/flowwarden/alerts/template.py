@@ -3,12 +3,13 @@
 The constant text between the columns is joined once for the batch, so a row costs little more than copying it.
 """
 
-from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 Document = dict[str, Any]
 Piece = str | pl.Expr
@@ -23,8 +24,7 @@ class Plain:
     column: pl.Series
 
 
-@dataclass(frozen=True)
-class _Value:
+class _Value(NamedTuple):
     pieces: list[Piece]
     certain: bool = True  # no row lacks it
 
@@ -51,12 +51,17 @@ def optional(pieces: list[Piece], column: pl.Series) -> list[Piece]:
     return [join(pieces).fill_null("")] if nulls else pieces
 
 
+def pick(words: pl.Series, positions: NDArray[Any]) -> pl.Series:
+    """As `gather`, at a fifth of its fixed cost."""
+    return words[pl.Series(positions.astype(np.uint32, copy=False))]
+
+
 def _value(value: object) -> _Value | None:
     if isinstance(value, Plain):
         return _column(value.column, checked=True)
     if isinstance(value, pl.Series):
         return _column(value, checked=False)
-    if isinstance(value, Mapping):
+    if isinstance(value, dict):
         members = ((key, _value(member)) for key, member in value.items())
         return _enclose("{", [_Value([f'"{key}":', *v.pieces], v.certain) for key, v in members if v], "}")
     if isinstance(value, list):
@@ -71,9 +76,9 @@ def _column(column: pl.Series, checked: bool) -> _Value | None:
     cell = pl.lit(column)
     dtype = column.dtype
     pieces: list[Piece]
-    if dtype == pl.Datetime:
-        pieces = ['"', cell.dt.replace_time_zone(None).dt.to_string("iso:strict"), 'Z"']
-    elif dtype != pl.String:
+    if isinstance(dtype, pl.Datetime):
+        pieces = ['"', pl.lit(column.to_physical().cast(pl.Datetime(dtype.time_unit))).dt.to_string("iso:strict"), 'Z"']
+    elif not isinstance(dtype, pl.String):
         pieces = [cell]
     elif checked or not column.str.contains(_NEEDS_ESCAPE).any():
         pieces = ['"', cell, '"']

@@ -9,10 +9,10 @@ from numpy.typing import NDArray
 
 from flowwarden.alerts.community import community_ids
 from flowwarden.alerts.ends import client_first
-from flowwarden.alerts.identity import event_ids
+from flowwarden.alerts.identity import event_ids, scaled
 from flowwarden.alerts.ocsf import to_ocsf
 from flowwarden.alerts.reasons import Reasons
-from flowwarden.alerts.template import Document, Piece, Plain, join, optional, render
+from flowwarden.alerts.template import Document, Piece, Plain, join, optional, pick, render
 from flowwarden.alerts.vocabulary import CATEGORY, ECS_VERSION, SEVERITIES, TRANSPORTS
 from flowwarden.networks import direction, parse_addresses
 from flowwarden.settings import Settings
@@ -56,16 +56,16 @@ class AlertWriter:
     def _document(self, verdicts: pl.DataFrame, model: Model) -> Document:
         attack = verdicts["attack"].to_numpy()
         score = verdicts["score"]
-        held = verdicts.get_column("held", default=None)
-        alerting = attack if held is None else attack & held.is_null().to_numpy()
         present = set(verdicts.columns)
+        held = verdicts["held"] if "held" in present else None
+        alerting = attack if held is None else attack & held.is_null().to_numpy()
         place = next((names for names in _PLACES if names[0] in present), ())
         content = sorted(model.columns) or _CONTENT
         now = datetime.now(UTC)
 
         opinions, reasons = self._explain(verdicts, attack, model)
         level = 1 + (opinions == AGREE) - (opinions == DISAGREE)
-        headline = _pick(_HEADLINES, attack).column
+        headline = pick(_HEADLINES, attack)
 
         document: Document = {
             "@timestamp": now.isoformat().replace("+00:00", "Z"),
@@ -85,7 +85,7 @@ class AlertWriter:
             "flowwarden": {
                 "verdict": _pick(_VERDICTS, attack),
                 "score": score,
-                "class": pl.Series(model.classes).gather(verdicts["class_index"]),
+                "class": pick(pl.Series(model.classes), verdicts["class_index"].to_numpy()),
                 "second_opinion": _pick(_OPINIONS, opinions),
                 "held": held,
                 "origin": {name: verdicts[name] for name in place},
@@ -128,7 +128,7 @@ class AlertWriter:
         if addresses.null_count():
             crossing = crossing.set(sources.is_null() | destinations.is_null(), None)
         start, protocol, reply = flows["start"], flows["protocol"], flows["reply"]
-        transport = _TRANSPORTS.gather(protocol)
+        transport = _TRANSPORTS[protocol.cast(pl.UInt32)]
         message: list[Piece] = [pl.lit(headline), *optional([" "], transport), " flow"]
         message += optional([" from "], flows["src_ip"]) + optional([" to "], flows["dst_ip"])
         message += optional([" port "], flows["dst_port"])
@@ -137,7 +137,7 @@ class AlertWriter:
         document["message"] = pl.select(join(message)).to_series()
         document["event"] |= {
             "start": start,
-            "duration": (flows["duration"] * 1e9).round().cast(pl.Int64, strict=False),
+            "duration": scaled(flows["duration"], 1e9),
         }
         for side, prefix in (("source", "src"), ("destination", "dst")):
             document[side] = {field: flows[f"{prefix}_{field}"] for field in ("ip", "port", "bytes", "packets")}
@@ -152,11 +152,11 @@ class AlertWriter:
         ours["origin"]["id"] = flows["id"]
         ours["reply"] = reply.set(~reply, None) if reply.any() else None
         ours |= {name: flows[name] for name in ("tcp_flags", "icmp_type", "icmp_code", "sampling_rate")}
-        return ((crossing == "internal") | (crossing == "outbound")).fill_null(False).to_numpy()
+        return ((crossing == "internal") | (crossing == "outbound")).to_numpy() == 1
 
 
 def _pick(words: pl.Series, positions: NDArray[np.bool_ | np.int8]) -> Plain:
-    return Plain(words.gather(positions.astype(np.uint32)))
+    return Plain(pick(words, positions))
 
 
 def _distinct_rows(x: Matrix) -> tuple[NDArray[np.intp], NDArray[np.intp]]:

@@ -1,0 +1,1 @@
+"""The console: one page, and the small server behind it."""

@@ -1,0 +1,111 @@
+"""The latest state of each incident, in brief, kept up to date from the topic."""
+
+import contextlib
+import itertools
+import threading
+from collections import Counter
+from operator import attrgetter
+
+import msgspec
+from confluent_kafka import Message
+
+from flowwarden.alerts.reading import is_incident, parse
+from flowwarden.alerts.template import Document
+from flowwarden.alerts.topic import scan
+from flowwarden.errors import UserError
+from flowwarden.settings.servers import ServerSettings
+from flowwarden.suppressions.stage import Subject, subject_of
+
+MOST = 250_000
+
+
+class Brief(msgspec.Struct, frozen=True, gc=False):
+    """A line of a list. The document itself stays on the topic, at `partition` and `offset`."""
+
+    id: str
+    time: str
+    severity: int
+    message: str
+    state: str
+    flows: int
+    subject: Subject
+    partition: int
+    offset: int
+
+    @classmethod
+    def of(cls, document: Document, message: Message) -> "Brief":
+        event, ours = document["event"], document["flowwarden"]
+        return cls(
+            event["id"],
+            document["@timestamp"],
+            event["severity"],
+            document["message"],
+            ours.get("state", ""),
+            ours.get("flows", 1),
+            subject_of(document),
+            message.partition() or 0,
+            message.offset() or 0,
+        )
+
+
+def ranked(briefs: list[Brief], by_severity: bool) -> list[Brief]:
+    """The latest first, or the most severe and then the latest."""
+    briefs = sorted(briefs, key=attrgetter("time"))
+    if by_severity:
+        briefs.sort(key=attrgetter("severity"))
+    return briefs[::-1]
+
+
+class IncidentList:
+    def __init__(self, settings: ServerSettings) -> None:
+        self.loading = True
+        self.problem: str | None = None
+        self._settings = settings
+        self._briefs: dict[str, Brief] = {}  # the least recently changed first
+        self._states: Counter[str] = Counter()
+        self._lock = threading.Lock()
+
+    def get(self, key: str) -> Brief | None:
+        return self._briefs.get(key)
+
+    def counts(self) -> dict[str, int]:
+        return {"all": len(self._briefs), "open": len(self._briefs) - self._states["close"]}
+
+    def briefs(self) -> list[Brief]:
+        with self._lock:
+            return list(self._briefs.values())
+
+    def follow(self, stopping: threading.Event) -> None:
+        """Until told to stop. Reading the topic again after a failure leaves the same state."""
+        while not stopping.is_set():
+            try:
+                with contextlib.closing(scan(self._settings, self._settings.incident_topic, follow=True)) as batches:
+                    for messages, caught_up in batches:
+                        self._apply(messages)
+                        self.loading, self.problem = not caught_up, None
+                        if stopping.is_set():
+                            return
+                self.loading, self.problem = False, None  # the first worker will create the topic
+            except UserError as error:
+                self.problem = str(error)
+            stopping.wait(1)
+
+    def _apply(self, messages: list[Message]) -> None:
+        changes: dict[str, Brief | None] = {}
+        # An incident that changed twice in this batch is read once.
+        for message in {message.key() or number: message for number, message in enumerate(messages)}.values():
+            if (document := parse(message.value())) and is_incident(document):
+                merged = "merged_into" in document["flowwarden"]
+                changes[document["event"]["id"]] = None if merged else Brief.of(document, message)
+        with self._lock:
+            for key, brief in changes.items():
+                self._forget(key)
+                if brief:
+                    self._briefs[key] = brief
+                    self._states[brief.state] += 1
+            for key in list(itertools.islice(self._briefs, max(0, len(self._briefs) - MOST))):
+                self._forget(key)
+
+    def _forget(self, key: str) -> None:
+        if earlier := self._briefs.pop(key, None):
+            self._states[earlier.state] -= 1

@@ -1,0 +1,88 @@
+"""The console's HTTP server: the files of the page, and one POST for each thing that the desk does."""
+
+import asyncio
+import mimetypes
+import signal
+import threading
+from collections.abc import Callable
+from importlib.resources import files
+from typing import Any
+
+import msgspec
+from aiohttp import web
+
+from flowwarden.broker.clients import Unavailable
+from flowwarden.console import desk
+from flowwarden.console.guard import HEADERS, Guard
+from flowwarden.console.incidents import IncidentList
+from flowwarden.decisions import DecisionFeed
+from flowwarden.errors import UserError
+from flowwarden.registry import Registry
+from flowwarden.settings import Settings
+from flowwarden.suppressions.rules import Request
+
+LARGEST_CALL = 32 << 10
+
+
+async def serve(settings: Settings, announce: Callable[[str], None]) -> None:
+    """Until SIGINT or SIGTERM."""
+    guard = Guard(settings)
+    incidents = IncidentList(settings)
+    stopping = threading.Event()
+    with Registry(settings, DecisionFeed(settings)) as registry:
+        runner = web.AppRunner(application(guard, desk.Desk(settings, registry, incidents)), access_log=None)
+        await runner.setup()
+        try:
+            await web.TCPSite(runner, guard.host, guard.port).start()
+        except (OSError, OverflowError) as error:
+            raise UserError(f"cannot listen on {settings.console}: {error}; choose another with --console") from None
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+        announce(f"http://{settings.console.rpartition(':')[0]}:{runner.addresses[0][1]}/")
+        await asyncio.to_thread(incidents.follow, stopping)
+        await runner.cleanup()
+
+
+def application(guard: Guard, work: desk.Desk) -> web.Application:
+    page = {file.name: file.read_bytes() for file in files(__package__).joinpath("page").iterdir()}
+    calls: dict[str, tuple[Callable[[Any], object], Any]] = {
+        "overview": (work.overview, desk.Span),
+        "search": (work.search, desk.Search),
+        "detail": (work.detail, desk.Place),
+        "mark": (work.mark, desk.Marking),
+        "suppressions": (work.suppressions, Any),
+        "suppress": (work.suppress, Request),
+        "unsuppress": (work.unsuppress, desk.Removal),
+    }
+
+    async def send_file(request: web.Request) -> web.Response:
+        guard.check_host(request)
+        if (name := request.match_info["name"] or "index.html") not in page:
+            raise web.HTTPNotFound
+        return web.Response(body=page[name], content_type=mimetypes.guess_type(name)[0], charset="utf-8")
+
+    async def call(request: web.Request) -> web.Response:
+        guard.check_host(request)
+        guard.check_call(request)
+        if request.match_info["name"] not in calls:
+            raise web.HTTPNotFound
+        method, kind = calls[request.match_info["name"]]
+        try:
+            arguments = msgspec.json.decode(await request.read(), type=kind)
+        except (ValueError, RecursionError) as error:
+            raise web.HTTPBadRequest(text=str(error)) from None
+        try:
+            result = await asyncio.to_thread(method, arguments)
+        except Unavailable as error:
+            raise web.HTTPServiceUnavailable(text=str(error)) from None
+        except UserError as error:
+            raise web.HTTPBadRequest(text=str(error)) from None
+        return web.Response(body=msgspec.json.encode(result), content_type="application/json")
+
+    async def add_headers(_: web.Request, response: web.StreamResponse) -> None:
+        response.headers.update(HEADERS)
+
+    app = web.Application(client_max_size=LARGEST_CALL)
+    app.add_routes([web.post("/api/{name}", call), web.get("/{name:[^/]*}", send_file)])
+    app.on_response_prepare.append(add_headers)
+    return app

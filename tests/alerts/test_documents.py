@@ -1,0 +1,197 @@
+import hashlib
+import json
+from dataclasses import replace
+from datetime import UTC, datetime
+from pathlib import Path
+
+import communityid
+import jsonschema
+import numpy as np
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from alert_samples import START, alerts, incidents, placed, table
+from flowwarden.alerts import AlertWriter
+from flowwarden.alerts.ocsf import as_ecs
+from flowwarden.alerts.outlet import IncidentOutlet
+from flowwarden.alerts.reading import flows_of, parse
+from flowwarden.alerts.template import render
+from flowwarden.alerts.terminal import line
+from flowwarden.feedback import flow_table
+from flowwarden.flow import FLOW_SCHEMA
+from flowwarden.settings import Settings
+from flowwarden.verdicts import judge
+from flowwarden_model.ensemble import ABSTAIN, AGREE, DISAGREE, Ensemble
+
+SCHEMAS = Path(__file__).parents[2] / "docs/schemas"
+ONE_WAY = {"dst_packets": None, "dst_bytes": None}
+REPLY = ONE_WAY | {"src_ip": "10.0.0.80", "src_port": 80, "dst_ip": "198.51.100.7", "dst_port": 50_000, "tcp_flags": 20}
+HOSTILE = '"}\\\n\x1b[2J\u202e<script>{}\u2028'
+VARIED = (
+    {},
+    REPLY,
+    {
+        "src_ip": "2001:db8::1",
+        "dst_ip": "fd00::2",
+        "protocol": 17,
+        "tcp_flags": None,
+        "exporter": HOSTILE,
+        "id": HOSTILE,
+    },
+    {"protocol": 1, "icmp_type": 8, "icmp_code": 0, "src_port": None, "dst_port": None, "tcp_flags": None},
+    {"protocol": 253, "src_port": None, "dst_port": None, "tcp_flags": None, "sampling_rate": 1000},
+    {"src_ip": None, "dst_ip": None, "duration": None},
+)
+
+
+def validate(document, name):
+    schema = json.loads((SCHEMAS / f"{name}.schema.json").read_text())
+    jsonschema.validate(document, schema, format_checker=jsonschema.FormatChecker())
+
+
+def test_an_alert_has_the_flow_in_its_ecs_places(wary):
+    flow = {
+        "src_ip": "127.0.0.1",
+        "src_port": 1234,
+        "dst_ip": "10.0.0.1",
+        "dst_port": 80,
+        "id": "C1",
+        "exporter": "edge",
+    }
+    (alert,) = alerts(table(flow), wary)
+    assert alert["@timestamp"] == alert["event"]["start"] == "2025-03-03T09:00:01.250000Z"
+    assert alert["message"] == "Suspicious tcp flow from 127.0.0.1 to 10.0.0.1 port 80"
+    assert alert["event"]["duration"] == 500_000_000
+    assert alert["source"] == {"ip": "127.0.0.1", "port": 1234, "bytes": 40, "packets": 1}
+    assert alert["destination"] == {"ip": "10.0.0.1", "port": 80, "bytes": 0, "packets": 0}
+    assert alert["network"] == {
+        "iana_number": "6",
+        "transport": "tcp",
+        "direction": "internal",
+        "community_id": "1:mgRgpIZSu0KHDp/QrtcWZpkJpMU=",
+    }
+    assert alert["rule"] == {"version": wary.version}
+    assert alert["flowwarden"]["score"] == wary.score(table(flow)).score[0]
+    assert alert["flowwarden"]["origin"] == {"topic": "flows", "partition": 3, "offset": 100, "index": 0, "id": "C1"}
+
+
+def test_the_id_is_the_documented_hash_of_place_and_content_whatever_the_model(wary, shipped):
+    values = ["flows", 3, 100, 0, int(START.timestamp() * 1e6), 500_000, "10.0.0.5", 40_000, "203.0.113.9", 2323, 6]
+    text = "".join(f"{value}\x1f" for value in [*values, 1, 40, 0, 0, "", ""])
+    for model in (wary, shipped):
+        first, same_flow_later = alerts(table({}, {}), model)
+        assert first["event"]["id"] == hashlib.sha256(text.encode()).hexdigest()[:32] != same_flow_later["event"]["id"]
+
+
+def test_a_one_way_reply_names_the_client_as_the_source(wary):
+    request = ONE_WAY | {"src_ip": "198.51.100.7", "src_port": 50_000, "dst_ip": "10.0.0.80", "dst_port": 80}
+    asked, answered = alerts(table(request, REPLY), wary)
+    assert answered["source"] == {"ip": "198.51.100.7", "port": 50_000}
+    assert answered["destination"] == {"ip": "10.0.0.80", "port": 80, "bytes": 40, "packets": 1}
+    assert answered["flowwarden"]["reply"] and "reply" not in asked["flowwarden"]
+    assert (answered["message"], answered["network"]) == (asked["message"], asked["network"])
+
+
+def test_what_is_unknown_is_left_out(wary):
+    before = datetime.now(UTC)
+    for flows in (table(dict.fromkeys(FLOW_SCHEMA)), table(dict.fromkeys(FLOW_SCHEMA), {})):
+        alert = alerts(flows, wary)[0]
+        validate(alert, "alert")
+        assert set(alert) == {"@timestamp", "ecs", "message", "event", "rule", "flowwarden"}
+        assert datetime.fromisoformat(alert["@timestamp"]) >= before
+
+
+@pytest.mark.parametrize("schema", ["ecs", "ocsf"])
+def test_a_document_has_the_same_bytes_in_any_batch(shipped, schema):
+    model = replace(shipped, threshold=float(np.median(shipped.score(table(*VARIED)).score)))
+    verdicts = placed(judge(table(*VARIED * 7), model))
+    writer = AlertWriter(Settings(alert_schema=schema))
+    assert writer.encode(verdicts, model) == [writer.encode(row, model)[0] for row in verdicts.iter_slices(1)]
+    assert writer.encode(verdicts.clear(), model) == []
+
+
+def test_benign_and_held_verdicts_are_events_and_not_alerts(wary):
+    verdicts = placed(judge(table({}, {}, {}), wary)).with_columns(
+        attack=pl.Series([True, True, False]),
+        class_index=pl.Series([1, 1, 0]),
+        held=pl.Series([None, "learning", None]),
+    )
+    raised, held, benign = map(json.loads, AlertWriter(Settings()).encode(verdicts, wary))
+    assert [it["event"]["kind"] for it in (raised, held, benign)] == ["alert", "event", "event"]
+    assert (held["flowwarden"]["verdict"], held["flowwarden"]["held"]) == ("attack", "learning")
+    assert (benign["flowwarden"]["verdict"], benign["flowwarden"]["class"]) == ("benign", "benign")
+    assert benign["event"]["severity"] == 21 and "reason" not in benign["event"]
+
+
+@pytest.mark.parametrize(("code", "severities"), [(AGREE, [73, 99]), (ABSTAIN, [47, 73]), (DISAGREE, [21, 47])])
+def test_severity_follows_the_second_opinion_and_a_source_at_home(shipped, monkeypatch, code, severities):
+    monkeypatch.setattr(Ensemble, "opinion", lambda _, x: np.full(len(x), code, np.int8))
+    written = alerts(table({"src_ip": "198.51.100.7"}, {}), replace(shipped, threshold=0.0))
+    assert [alert["event"]["severity"] for alert in written] == severities
+    assert all(alert["flowwarden"]["second_opinion"] for alert in written)
+
+
+def test_alerts_fit_the_published_schemas_and_ocsf_loses_nothing(shipped):
+    model = replace(shipped, threshold=0.0)
+    flows = table(*VARIED)
+    for ecs, finding in zip(alerts(flows, model), alerts(flows, model, alert_schema="ocsf"), strict=True):
+        validate(ecs, "alert")
+        validate(finding, "finding")
+        assert finding["time"] == START.timestamp() * 1000
+        assert as_ecs(finding) == ecs
+
+
+def test_incidents_fit_the_published_schemas_and_ocsf_loses_nothing(shipped):
+    found = incidents(shipped)
+    assert set(found) == {"port_scan", "sweep"}
+    for incident in found.values():
+        validate(incident, "incident")
+        encoded = IncidentOutlet(Settings(alert_schema="ocsf")).encode(incident)
+        validate(finding := json.loads(encoded), "finding")
+        assert finding["finding_info"]["attacks"][0]["technique"]["uid"] == "T1046"
+        assert parse(encoded) == incident
+
+
+def test_the_flow_can_be_had_back_from_its_alert(wary):
+    flows = table(*VARIED[:-1])
+    assert flow_table(flow for alert in alerts(flows, wary) for flow in flows_of(alert)).equals(flows)
+
+
+def test_a_terminal_line_holds_no_control_character(wary):
+    (alert,) = alerts(table({}), wary)
+    alert["message"] = HOSTILE
+    for message in (json.dumps(alert).encode(), HOSTILE.encode(), b"\xff\x1b", b"[]", b'{"class_uid": 1}'):
+        assert line(message).isprintable()
+    assert r"\n\x1b[2J\u202e<script>" in line(alert)
+
+
+ports, octets = st.sampled_from([0, 80, 443, 65_535]), st.sampled_from([0, 3, 8, 13, 128, 129, 135, 139, 145, 255])
+ends = st.one_of(
+    *(st.tuples(*[st.ip_addresses(network=n)] * 2) for n in ("0.0.0.0/0", "10.0.0.0/31", "2000::/3", "fd00::/126"))
+)
+
+
+@settings(max_examples=40)
+@given(st.lists(st.tuples(ends, st.sampled_from([1, 6, 17, 47, 58, 132]), ports, ports, octets, octets), min_size=1))
+def test_community_ids_are_those_of_the_reference_implementation(wary, rows):
+    flows, expected = [], []
+    for (source, destination), protocol, source_port, port, kind, code in rows:
+        flow = {"src_ip": str(source), "dst_ip": str(destination), "protocol": protocol}
+        flows.append(flow | {"src_port": source_port, "dst_port": port, "icmp_type": kind, "icmp_code": code})
+        pair = {1: (kind, code), 58: (kind, code), 47: ()}.get(protocol, (source_port, port))
+        expected.append(
+            communityid.CommunityID().calc(communityid.FlowTuple(protocol, source.packed, destination.packed, *pair))
+        )
+    assert [alert["network"]["community_id"] for alert in alerts(table(*flows), wary)] == expected
+
+
+@given(st.lists(st.tuples(st.none() | st.text(), st.none() | st.integers(-9, 9), st.none() | st.text()), min_size=1))
+def test_a_template_writes_what_json_would(rows):
+    first, number, last = pl.DataFrame(rows, {"a": pl.String, "b": pl.Int64, "c": pl.String}, orient="row")
+    written = render({"row": pl.Series(range(len(rows))), "inner": {"a": first, "b": number}, "c": last, "{": "{}"})
+    for row, ((a, b, c), text) in enumerate(zip(rows, written, strict=True)):
+        inner = {key: value for key, value in (("a", a), ("b", b)) if value is not None}
+        expected = {"row": row, "inner": inner or None, "c": c, "{": "{}"}
+        assert json.loads(text) == {key: value for key, value in expected.items() if value is not None}

@@ -1,0 +1,95 @@
+import re
+from dataclasses import replace
+
+import numpy as np
+import polars as pl
+import pytest
+
+from alert_samples import START, alerts, table
+from flowwarden.alerts.phrases import flow_phrase
+from flowwarden.alerts.reasons import UNNAMED, Reasons
+from flowwarden.demo.traffic import office_flows
+from flowwarden.files import FlowFiles
+from flowwarden.settings import Settings
+from flowwarden_model.architectures import Architecture
+from flowwarden_model.assembly import with_usual
+from flowwarden_model.folded import Network
+from flowwarden_model.model import Model
+from flowwarden_model.recipes import Category, Number, TableRecipe
+from flowwarden_model.views import one_way
+
+
+def resets(model, flows):
+    """For each distinct flagged row: its score after resetting the named fields, and after resetting as many others."""
+    x = np.unique(model.features(flows.filter(model.score(flows).attack)), axis=0)
+    reasons = Reasons(model)
+    named, nearest = reasons.drivers(x, model.score_features(x).class_index)
+    is_named = (named[:, :, None] == np.arange(len(reasons.fields))).any(axis=1)
+    field_of = np.array([reasons.fields.index(field) for field in model.recipe.fields])
+    usual = model.usual_inputs[nearest]
+    # The others are drawn from the fields that do differ from the usual row, where there are enough of those.
+    differs = np.stack([(x != usual)[:, field_of == field].any(axis=1) for field in range(len(reasons.fields))], axis=1)
+    order = np.random.default_rng(0).random(is_named.shape) - differs + 3 * is_named
+    others = order.argsort(axis=1).argsort(axis=1) < (named != UNNAMED).sum(axis=1, keepdims=True)
+    return [model.score_features(np.where(chosen[:, field_of], usual, x)).score for chosen in (is_named, others)]
+
+
+@pytest.mark.parametrize("scorer", ["network", "ensemble"])
+def test_resetting_the_named_fields_lowers_the_score_more_than_resetting_others(shipped, scorer):
+    model = shipped if scorer == "network" else replace(shipped, network=None, threshold=0.5)
+    named, others = resets(model, office_flows(START, seed=0))
+    assert len(named) >= 20
+    assert (named < others).mean() > 0.9
+
+
+@pytest.mark.parametrize("view", [lambda flows: flows, one_way], ids=["two-way", "one-way"])
+def test_reasons_are_faithful_on_a_network_that_the_model_has_not_seen(shipped, data, view):
+    flows = FlowFiles([data / "data/iot-23/34-1.conn.log.labeled.gz"], Settings()).table()
+    named, others = resets(shipped, view(flows))
+    print(f"{len(named)} rows, lower in {(named < others).mean():.1%}; benign after reset", end=" ")
+    print(f"{(named <= shipped.threshold).mean():.1%} against {(others <= shipped.threshold).mean():.1%}")
+    assert (named < others).mean() > 0.9
+
+
+def linear(recipe, weights):
+    """A model whose score rises with each input by its weight."""
+    layers = np.array([weights], np.float32), np.array([[0], [1]], np.float32)
+    biases = np.zeros(1, np.float32), np.zeros(2, np.float32)
+    return Model(Network(layers, biases, Architecture(widths=(1,))), recipe, threshold=0.0)
+
+
+def test_a_reason_quotes_the_field_and_its_value_in_similar_usual_traffic(shipped):
+    model = linear(shipped.recipe, [0.05 * (field == "src_bytes") for field in shipped.recipe.fields])
+    web = {"dst_port": 443, "src_bytes": 2400, "src_packets": 9, "dst_packets": 9, "dst_bytes": 9000, "tcp_flags": 27}
+    dns = {"dst_port": 53, "src_bytes": 70, "protocol": 17, "dst_packets": 1, "dst_bytes": 120, "tcp_flags": None}
+    model = with_usual(model, table(*[web, dns] * 10))
+    upload, tunnel = alerts(table(web | {"src_bytes": 81_234_567}, dns | {"src_bytes": 512}), model)
+    assert upload["event"]["reason"] == "bytes sent 81.2 MB (usually 2.4 kB)"
+    assert tunnel["event"]["reason"] == "bytes sent 512 B (usually 70 B)"
+    assert "reason" not in alerts(table(web), model, reasons=False)[0]["event"]
+
+
+def test_a_table_model_gives_alerts_with_reasons_from_its_own_columns():
+    recipe = TableRecipe((Number("failed logins", (0.0, 5.0)), Category("service", ("http", 'te"lnet'))))
+    rows = pl.DataFrame({"failed logins": ["0", "1234"], "service": ["http", 'Te"lnet']})
+    model = with_usual(linear(recipe, [0.5, 0, 0.3]), rows.head(1))
+    alert = alerts(rows, model)[1]
+    assert alert["event"]["reason"] == 'failed logins 1,230 (usually 0); service te"lnet (usually http)'
+    assert re.fullmatch("[0-9a-f]{32}", alert["event"]["id"]) and "source" not in alert
+
+
+@pytest.mark.parametrize(
+    ("field", "value", "phrase"),
+    [
+        ("duration", 0.0, "duration 0 ms"),
+        ("duration", 5400.0, "duration 1.5 h"),
+        ("duration", float("nan"), "duration unknown"),
+        ("src_packets", 1_234_567.0, "packets sent 1,230,000"),
+        ("service_port", 49_152.0, "service port 49152"),
+        ("tcp_flags", 18.0, "TCP flags SYN+ACK"),
+        ("protocol", 47.0, "protocol gre"),
+        ("unanswered", 1.0, "no answer"),
+    ],
+)
+def test_values_are_put_in_plain_units(field, value, phrase):
+    assert flow_phrase(field, value) == phrase

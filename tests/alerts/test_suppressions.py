@@ -1,0 +1,143 @@
+import json
+from datetime import UTC, datetime, timedelta
+from ipaddress import ip_address, ip_network
+
+import msgspec
+import polars as pl
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from prometheus_client import REGISTRY
+
+from alert_samples import incidents, table
+from flowwarden.alerts.outlet import IncidentOutlet
+from flowwarden.errors import UserError
+from flowwarden.registry.serving import Serving
+from flowwarden.settings import Settings
+from flowwarden.suppressions import stage
+from flowwarden.suppressions.index import NONE, Index
+from flowwarden.suppressions.rules import Match, Request
+from flowwarden.verdicts import judge
+
+
+class Feed:
+    """The part of DecisionFeed that a Suppressor reads."""
+
+    def __init__(self, *requests):
+        parsed = [Request(note="ours", **request).parse() for request in requests]
+        self.stored = {it.match.id: json.loads(msgspec.json.encode(it)) for it in parsed}
+
+    def of(self, _):
+        return self.stored
+
+
+def hidden(feed, kind):
+    labels = {"suppression": next(iter(feed.stored)), "kind": kind}
+    return REGISTRY.get_sample_value("flowwarden_suppressed_total", labels) or 0
+
+
+def maybe(*values):
+    return st.sampled_from([None, *values])
+
+
+networks = maybe("0.0.0.0/0", "10.0.0.0/8", "10.0.0.4/31", "10.0.0.5/32", "fd00::/8", "ffff::/16", "fd00::1/128")
+addresses = maybe("10.0.0.3", "10.0.0.4", "10.0.0.5", "10.0.0.6", "11.0.0.0", "0.0.0.0", "fd00::1", "ffff::ffff")
+CLASSES = ("benign", "Scan", "dos")
+rules = st.tuples(
+    networks, networks, maybe((0, 0), (22, 22), (22, 80), (80, 65_535)), maybe(0, 6, 255), maybe("scan", "x")
+)
+rows = st.tuples(addresses, addresses, maybe(0, 22, 23, 80, 65_535), maybe(0, 6, 17, 255), st.integers(0, 2))
+
+
+def covers(match, source, destination, port, protocol, class_index):
+    ends = ((match.source, source), (match.destination, destination))
+    return (
+        all(not network or (end and ip_address(end) in ip_network(network)) for network, end in ends)
+        and (not match.ports or (port is not None and match.ports[0] <= port <= match.ports[1]))
+        and match.protocol in (None, protocol)
+        and match.class_ in (None, CLASSES[class_index].lower())
+    )
+
+
+@settings(max_examples=150)
+@given(st.sampled_from([0, 60, 130]), st.lists(rules, max_size=12), st.lists(rows, min_size=1, max_size=30))
+def test_the_index_finds_what_trying_each_suppression_finds(unmatched, rules, rows):
+    matches = [Match(source=f"192.0.2.{n}/32") for n in range(unmatched)] + [Match(ports=(7, 7))]
+    matches += [Match(*rule) for rule in rules if any(value is not None for value in rule)]
+    schema = {"src_ip": str, "dst_ip": str, "dst_port": pl.UInt16, "protocol": pl.UInt8, "class_index": pl.UInt8}
+    found = Index(dict(enumerate(matches))).first(pl.DataFrame(rows, schema, orient="row"), CLASSES)
+    assert found.tolist() == [next((n for n, it in enumerate(matches) if covers(it, *row)), NONE) for row in rows]
+
+
+def test_a_suppression_covers_the_reply_too_and_counts_what_it_hides(wary):
+    feed = Feed({"source": "10.0.0.0/24", "port": "22", "protocol": "TCP"})
+    reply = {"src_ip": "203.0.113.9", "src_port": 22, "dst_ip": "10.0.0.5", "dst_port": 40_000, "tcp_flags": 20}
+    flows = table({"dst_port": 22}, reply | {"dst_packets": None, "dst_bytes": None}, {"dst_port": 23}, reply)
+    held = stage.Suppressor(feed).hold(judge(flows, wary), Serving(wary, True))
+    assert held.to_list() == [True, True, False, False]
+    assert hidden(feed, "alert") == 2
+
+
+def test_a_suppression_ends_by_itself(wary, monkeypatch):
+    suppressor = stage.Suppressor(Feed({"source": "10.0.0.5", "expires": "1h"}))
+    verdicts, serving = judge(table({}), wary), Serving(wary, True)
+    assert suppressor.hold(verdicts, serving).all()
+
+    class Later(datetime):
+        @staticmethod
+        def now(zone):
+            return datetime.now(zone) + timedelta(minutes=61)
+
+    monkeypatch.setattr(stage, "datetime", Later)
+    assert not suppressor.hold(verdicts, serving).any()
+
+
+def test_a_damaged_suppression_hides_nothing_and_spoils_no_other(wary):
+    feed = Feed({"port": "22"})
+    good = next(iter(feed.stored.values()))
+    feed.stored |= {"a": 7, "b": good | {"match": {}}, "c": good | {"match": {"source": "10.0.0.5/32", "vlan": 3}}}
+    held = stage.Suppressor(feed).hold(judge(table({"dst_port": 22}, {}), wary), Serving(wary, True))
+    assert held.to_list() == [True, False]
+
+
+@pytest.mark.parametrize(
+    ("typed", "left"),
+    [
+        ({"source": "10.0.0.5"}, {"sweep"}),
+        ({"class_": "Sweep"}, {"port_scan"}),
+        ({"source": "10.0.0.0/8", "port": "23"}, {"port_scan"}),  # one port of a scan does not hide the scan
+        ({"destination": "198.51.100.7"}, {"port_scan", "sweep"}),
+    ],
+)
+def test_an_incident_is_hidden_only_if_all_of_it_is_covered(shipped, typed, left):
+    feed = Feed(typed)
+    outlet = IncidentOutlet(Settings(), feed)
+    assert {name for name, incident in incidents(shipped).items() if outlet.encode(incident)} == left
+    assert hidden(feed, "incident") == 2 - len(left)
+
+
+@pytest.mark.parametrize(
+    ("typed", "message"),
+    [
+        ({}, "would hide everything"),
+        ({"source": "10.1.2.3/8"}, "has host bits set"),
+        ({"destination": "scanner"}, "'scanner' does not appear to be"),
+        ({"port": "70000"}, "not a port"),
+        ({"port": "90-80"}, "from the lower to the higher"),
+        ({"protocol": "http"}, "not a protocol"),
+        ({"port": "1", "expires": "soon"}, "not an expiry"),
+        ({"port": "1", "expires": "9" * 30 + "d"}, "not an expiry"),
+        ({"port": "1", "expires": "2001-01-01"}, "has passed"),
+        ({"port": "1", "note": " "}, "needs a note"),
+        ({"port": "1", "note": "x" * 1001}, "longer than 1,000"),
+    ],
+)
+def test_a_bad_suppression_is_refused_with_its_cause(typed, message):
+    with pytest.raises(UserError, match=message):
+        Request(**{"note": "ours"} | typed).parse()
+
+
+def test_a_suppression_lasts_thirty_days_unless_told_otherwise():
+    left = Request(note="ours", port="22").parse().expires - datetime.now(UTC)
+    assert timedelta(days=29, hours=23) < left <= timedelta(days=30)
+    assert Request(note="ours", port="22", expires="never").parse().expires is None
