@@ -1,4 +1,4 @@
-"""Incident-level precision and recall on every labelled set that has addresses and times, with one set of thresholds."""
+"""Incident-level precision and recall on every labelled set with addresses and times, at one set of thresholds."""
 
 import polars as pl
 

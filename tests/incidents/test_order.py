@@ -1,5 +1,7 @@
 """The incidents depend on the flows alone: not on their order, their batches, a restart or a clock."""
 
+from itertools import pairwise
+
 import numpy as np
 import polars as pl
 import pytest
@@ -63,7 +65,7 @@ def test_any_order_batches_and_restarts_give_the_same_documents(seed):
         shuffled = flows.sample(fraction=1, shuffle=True, seed=seed)
     agent = Agent()
     cuts = [0, *np.sort(traffic.random.integers(0, flows.height, 15)), flows.height]
-    for number, (start, end) in enumerate(zip(cuts, cuts[1:], strict=False)):
+    for number, (start, end) in enumerate(pairwise(cuts)):
         agent.feed(shuffled[start:end], seconds=400 if number == 4 else 1)  # long enough for a snapshot
         if number % 5 == 2:
             agent.restart()

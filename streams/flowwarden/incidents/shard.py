@@ -19,7 +19,7 @@ from flowwarden.settings.incidents import IncidentSettings
 # In the keys, so that a release with another layout passes over these records.
 ANNOUNCED, SNAPSHOT = b"1/announced/", b"1/snapshot/"
 PIECE_BYTES = 900_000  # under Kafka's default limit on a record
-# A snapshot is due when summaries many times its size have come since the last, or when those are this many seconds old.
+# A snapshot is due after summaries many times its size, or when the unsaved ones are this many seconds old.
 SNAPSHOT_RATIO, SNAPSHOT_AGE = 16, 300
 
 Records = dict[bytes, bytes | None]
