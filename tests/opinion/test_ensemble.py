@@ -27,7 +27,7 @@ def ensemble():
 @given(st.integers(0, 1000), st.integers(1, 5), st.sampled_from([0.8, 0.95, 1.0]))
 def test_packed_neurons_equal_the_papers_sum_over_a_cluster(seed, words, firing):
     features, attack = shell(300, seed)
-    pool, _ = grow_pool(features, attack, Plan(2, words, 16, firing), np.random.default_rng(seed))
+    pool, _ = grow_pool(features, attack, Plan(2, words, 13, firing), np.random.default_rng(seed))
     rows = 2 * shell(50, seed + 1)[0]
     winners, fired = pool.respond(rows)
     for member in range(2):
@@ -129,3 +129,5 @@ def test_damaged_arrays_are_refused(ensemble):
     for each in damaged:
         with pytest.raises(ValueError, match="the ensemble"):
             Ensemble.from_arrays(each, inputs=6)
+    with pytest.raises(ValueError, match="more than 262,144 words"):
+        Ensemble.from_arrays(arrays | {"prototypes": np.zeros((1, 1, 2**18 + 1), np.uint64)}, inputs=6)

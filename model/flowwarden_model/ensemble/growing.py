@@ -37,7 +37,7 @@ def grow_pool(
     for _ in range(plan.members):
         # Each sample leans toward the rows that earlier members got wrong, so that the members' errors differ.
         member, odds = _grow_member(features, attack, 1 + mistakes**2, plan, random)
-        members.append((*vars(member).values(), odds[None]))
+        members.append((*member.arrays.values(), odds[None]))
         mistakes += (odds[member.respond(features)[0][:, 0]] > 0) != attack
     *arrays, all_odds = (np.concatenate(part) for part in zip(*members, strict=True))
     return Pool(*arrays), all_odds

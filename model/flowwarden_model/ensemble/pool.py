@@ -5,16 +5,16 @@ cluster of channels, each exciting (it wants a 1) or inhibiting (it wants a 0), 
 and fires when the count reaches a fraction of the cluster's size. A selective perceptron is one layer of them.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 WORD_BITS = 64
-# Rows coded at once, and words compared at once: few enough for the temporaries to stay in the processor's cache.
-BLOCK_ROWS, BLOCK_WORDS = 256, 32_768
-# From this many rows on, finding the codes that repeat costs less than it saves.
-MANY_ROWS = 384
+# Neurons asked at once, over all rows and members: few enough for the temporaries to stay in the processor's cache.
+BLOCK_NEURONS = 1 << 20
 _BIT_VALUES = (1 << np.arange(8, dtype=np.uint8))[:, None]
 
 
@@ -38,37 +38,52 @@ class Pool:
     def __len__(self) -> int:
         return len(self.columns)
 
+    @property
+    def arrays(self) -> dict[str, NDArray[Any]]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
     def select(self, members: NDArray[np.bool_]) -> "Pool":
-        return Pool(**{name: array[members] for name, array in vars(self).items()})
+        return Pool(**{name: array[members] for name, array in self.arrays.items()})
 
     def respond(self, features: NDArray[np.float32]) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
         """For each row and member: the neuron with the fewest unsatisfied channels, and whether it fires."""
-        codes = np.empty((len(self), len(features), self.prototypes.shape[1]), np.uint64)
-        for start in range(0, len(features), BLOCK_ROWS):
-            block = np.ascontiguousarray(features[start : start + BLOCK_ROWS].T)
-            codes[:, start : start + BLOCK_ROWS] = pack(block[self.columns] > self.cuts[..., None])
-        if len(features) < MANY_ROWS or codes.shape[2] > 1:
-            return self._nearest(codes, slice(None))
-        # Rows that differ often share a member's code, and a flood has very few.
         winners = np.empty((len(features), len(self)), np.intp)
         fired = np.empty(winners.shape, bool)
-        for member, own in enumerate(codes):
-            distinct, places = np.unique(own[:, 0], return_inverse=True)
-            found = self._nearest(distinct[None, :, None], slice(member, member + 1))
-            winners[:, member], fired[:, member] = found[0][places, 0], found[1][places, 0]
+        step = max(1, BLOCK_NEURONS // self.tolerances.size)
+        for start in range(0, len(features), step):
+            rows = slice(start, start + step)
+            codes = pack(np.ascontiguousarray(features[rows].T)[self.columns] > self.cuts[..., None])
+            winners[rows].T[:], fired[rows].T[:] = self._winners(codes)
         return winners, fired
 
-    def _nearest(self, codes: NDArray[np.uint64], members: slice) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
-        prototypes, clusters = self.prototypes[members], self.clusters[members]
-        winners = np.empty((codes.shape[1], len(codes)), np.intp)
-        misses = np.empty(winners.shape, np.uint16)
-        step, each = max(1, BLOCK_WORDS // prototypes.size), np.arange(len(codes))
-        for start in range(0, len(winners), step):
-            rows = slice(start, start + step)
-            unsatisfied = codes[:, rows].swapaxes(0, 1)[..., None] ^ prototypes
-            unsatisfied &= clusters
-            counts = np.bitwise_count(unsatisfied)
-            counts = counts[:, :, 0] if codes.shape[2] == 1 else counts.sum(axis=2, dtype=np.uint16)
-            winners[rows] = counts.argmin(axis=2)
-            misses[rows] = counts[np.arange(len(counts))[:, None], each, winners[rows]]
-        return winners, misses <= self.tolerances[members][each, winners]
+    def _winners(self, codes: NDArray[np.uint64]) -> tuple[NDArray[np.intp], NDArray[np.bool_]]:
+        """Nearly every code satisfies some neuron in full, which a table finds. Only the others are counted out."""
+        octets, each = np.moveaxis(codes.view(np.uint8), 2, 0), 256 * np.arange(len(self))[:, None]
+        satisfied = self._satisfied[0].take(octets[0] + each, axis=0)
+        for table, values in zip(self._satisfied[1:], octets[1:], strict=True):
+            satisfied &= table.take(values + each, axis=0)
+        flags = np.unpackbits(satisfied).view(bool).reshape(*codes.shape[:2], -1)
+        winners = flags.argmax(axis=2)
+        fired = (winners > 0) | flags[..., 0]
+
+        members, rows = np.nonzero(~fired)
+        unsatisfied = self.prototypes[members]
+        unsatisfied ^= codes[members, rows, :, None]
+        unsatisfied &= self.clusters[members]
+        misses = np.bitwise_count(unsatisfied).sum(axis=1, dtype=np.uint16)
+        winners[members, rows] = nearest = misses.argmin(axis=1)
+        fired[members, rows] = misses[np.arange(len(rows)), nearest] <= self.tolerances[members, nearest]
+        return winners, fired
+
+    @cached_property
+    def _satisfied(self) -> list[NDArray[np.uint8]]:
+        """For each octet of a code, by member and value: a bit for each neuron with no unsatisfied channel in it."""
+        wanted, kept = (
+            np.ascontiguousarray(array.swapaxes(1, 2)).view(np.uint8).transpose(2, 0, 1).copy()[:, :, None]
+            for array in (self.prototypes, self.clusters)
+        )
+        values = np.arange(256, dtype=np.uint8)[:, None]
+        return [
+            np.packbits((values ^ wants) & keeps == 0, axis=2).reshape(256 * len(self), -1)
+            for wants, keeps in zip(wanted, kept, strict=True)
+        ]

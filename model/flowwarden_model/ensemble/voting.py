@@ -12,6 +12,8 @@ from flowwarden_model.ensemble.pool import WORD_BITS, Pool
 ABSTAIN, AGREE, DISAGREE = 0, 1, 2
 OPINIONS = ("abstain", "agree", "disagree")
 AGGREGATIONS = ("plain vote", "weighted vote", "stacking")
+# Scoring builds a table of 256 bytes for each word of each prototype.
+MOST_WORDS = 1 << 18
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +42,7 @@ class Ensemble:
         return np.where(competent > 0, codes, ABSTAIN).astype(np.int8)
 
     def to_arrays(self) -> dict[str, NDArray[Any]]:
-        arrays = vars(self.pool) | {
+        arrays = self.pool.arrays | {
             "votes": self.votes,
             "aggregation": np.array([AGGREGATIONS.index(self.aggregation)], np.int32),
             "agree_from": np.array([self.agree_from], np.float64),
@@ -54,6 +56,8 @@ class Ensemble:
         if len(shape) != 3 or 0 in shape:
             raise ValueError("the ensemble has no neurons")
         members, words, neurons = shape
+        if members * words * max(neurons, 8) > MOST_WORDS:
+            raise ValueError(f"the ensemble's prototypes have more than {MOST_WORDS:,} words")
         expected = {
             "columns": (np.int32, (members, words * WORD_BITS)),
             "cuts": (np.float32, (members, words * WORD_BITS)),
