@@ -136,10 +136,10 @@ class FlowFiles:
                 first += rows.height
 
     def _sendable(self, batch: Messages, source: Source) -> list[bytes]:
-        longest = self._settings.max_message_bytes
-        for at in (at for at, message in enumerate(batch.data) if len(message) > longest):
+        longest, messages = self._settings.max_message_bytes, batch.data.messages()
+        for at in (at for at, message in enumerate(messages) if len(message) > longest):
             self.report.bad_row(source.name, int(batch.lines[at]), f"it is longer than max_message_bytes ({longest:,})")
-        return [message for message in batch.data if len(message) <= longest]
+        return [message for message in messages if len(message) <= longest]
 
 
 def holds_flows(paths: Paths, settings: FormatSettings) -> bool:

@@ -13,6 +13,7 @@ from flowwarden.formats.decoder import is_hex_dump
 from flowwarden.formats.envelopes import split_array
 from flowwarden.formats.json_shapes import JSON_ERRORS
 from flowwarden.formats.numbers import Positions
+from flowwarden.formats.packed import Packed
 from flowwarden.formats.protobuf import looks_like_protobuf, split_delimited
 
 _JSON_LINE = re.compile(rb'(?m)^[ \t]?\{\s*".*\}[ \t]*\r?$')
@@ -23,7 +24,7 @@ _SNIFFED = 65536
 
 
 class Messages(NamedTuple):
-    data: list[bytes]
+    data: Packed
     lines: Positions  # where each starts; in a binary file, its number
 
 
@@ -41,12 +42,14 @@ def messages_in(source: Source, longest: int) -> Iterator[Messages] | None:
 def _lines(source: Source) -> Iterator[Messages]:
     first = 1
     for block in source.lines():
-        data = block.split(b"\n")[:-1]
-        lines = np.arange(first, first + len(data))
-        first += len(data)
-        if not all(data) or any(map(bytes.isspace, data)):
-            filled = [at for at, line in enumerate(data) if line.strip()]
-            data, lines = [data[at] for at in filled], lines[filled]
+        data = Packed.lines(block)
+        lines = np.arange(first, first + data.size)
+        first += data.size
+        filled = data.windows(data.starts, 1)[:, 0] > ord(" ")
+        if not filled.all():
+            for at in np.flatnonzero(~filled).tolist():
+                filled[at] = bool(data.message(at).strip())
+            data, lines = data.take(np.flatnonzero(filled)), lines[filled]
         yield Messages(data, lines)
 
 
@@ -55,12 +58,12 @@ def _protobuf(source: Source, longest: int) -> Iterator[Messages]:
     for block in source.blocks():
         rest += block
         data, end = split_delimited(rest)
-        yield Messages(data, np.arange(first, first + len(data)))
+        yield Messages(Packed.of(data), np.arange(first, first + len(data)))
         first, rest = first + len(data), rest[end:]
         if len(rest) > longest:
             raise UserError(f"{source.name}:{first}: no length-prefixed protobuf flow starts here")
     if rest.strip():
-        yield Messages([rest], np.array([first]))
+        yield Messages(Packed.of([rest]), np.array([first]))
 
 
 def _document(source: Source, longest: int) -> Iterator[Messages]:
@@ -76,7 +79,8 @@ def _document(source: Source, longest: int) -> Iterator[Messages]:
 
 def _located(text: bytes, spans: list[tuple[int, int]], line: int) -> Messages:
     newlines = np.flatnonzero(np.frombuffer(text, np.uint8) == ord("\n"))
-    return Messages([text[start:end] for start, end in spans], line + newlines.searchsorted([s for s, _ in spans]))
+    data = Packed.of([text[start:end] for start, end in spans])
+    return Messages(data, line + newlines.searchsorted([start for start, _ in spans]))
 
 
 def _whole_objects(text: bytes) -> tuple[list[tuple[int, int]], int] | None:

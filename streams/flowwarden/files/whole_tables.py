@@ -41,7 +41,7 @@ def table_parts(source: Source, settings: FormatSettings, report: Report) -> Ite
             yield from (rows.rename(str.strip) for rows in parquet.slices(table))
     elif (batches := messages_in(source, settings.max_message_bytes)) is not None:
         for data, lines in batches:
-            objects = list(_objects(data, lines.tolist(), source, report))
+            objects = list(_objects(data.messages(), lines.tolist(), source, report))
             if keys := dict.fromkeys(key for value in objects for key in value):
                 yield pl.DataFrame({key: column_of([value.get(key) for value in objects]) for key in keys})
     else:

@@ -14,6 +14,7 @@ from flowwarden.formats.declaration import Format
 from flowwarden.formats.json_shapes import column_of
 from flowwarden.formats.numbers import Positions
 from flowwarden.formats.outcome import Decoded, Outcome, Reader, UnreadableError, no_flows
+from flowwarden.formats.packed import Packed
 from flowwarden.formats.protobuf import ProtobufReader, looks_like_protobuf, split_delimited
 from flowwarden.formats.rows import Layout, Layouts, headers_in
 from flowwarden.settings.formats import FormatSettings
@@ -29,12 +30,12 @@ _has_binary = re.compile(rb"[\x00-\x08\x0e-\x1f]").search
 class Pieces(NamedTuple):
     """Messages, or parts of messages, that are still to be read."""
 
-    data: Sequence[bytes]
+    data: Packed
     message: Positions
     index: Positions  # type: ignore[assignment]
 
-    def take(self, positions: Positions) -> "Pieces":
-        return Pieces([self.data[at] for at in positions.tolist()], self.message[positions], self.index[positions])
+    def take(self, positions: Positions | slice) -> "Pieces":
+        return Pieces(self.data.take(positions), self.message[positions], self.index[positions])
 
 
 class Decoder:
@@ -50,11 +51,11 @@ class Decoder:
         self._nothing = no_flows(columns, ("message", "index"))
         self._recent: list[Reader] = []
 
-    def decode(self, messages: Sequence[bytes | None]) -> Decoded:
+    def decode(self, messages: Sequence[bytes | None] | Packed) -> Decoded:
         batch = _Batch(self, self._recent)
         pieces = batch.admit(messages)
         rounds = 0
-        while pieces.data and rounds <= MOST_ENVELOPES:
+        while pieces.data.size and rounds <= MOST_ENVELOPES:
             pieces, rounds = batch.read(pieces), rounds + 1
         for message in pieces.message.tolist():
             batch.outcome.reject(message, 0, "too_deep", f"it is wrapped more than {MOST_ENVELOPES} times")
@@ -76,17 +77,20 @@ class _Batch:
         self._next_index: dict[int, int] = defaultdict(lambda: 1)
         self._expanded: dict[int, int] = defaultdict(int)
 
-    def admit(self, messages: Sequence[bytes | None]) -> Pieces:
-        most, count = self._decoder.settings.max_message_bytes, len(messages)
-        pieces = Pieces(cast(Sequence[bytes], messages), np.arange(count), np.zeros(count, np.int64))
-        if all(messages) and max(map(len, pieces.data), default=0) <= most:
+    def admit(self, messages: Sequence[bytes | None] | Packed) -> Pieces:
+        try:
+            data = messages if isinstance(messages, Packed) else Packed.of(cast(Sequence[bytes], messages))
+        except TypeError:
+            data = Packed.of([cast(bytes, message or b"") for message in messages])
+        most, sizes = self._decoder.settings.max_message_bytes, data.ends - data.starts
+        pieces = Pieces(data, np.arange(data.size), np.zeros(data.size, np.int64))
+        if (fine := (sizes > 0) & (sizes <= most)).all():
             return pieces
-        sizes = np.array([len(message) if message else 0 for message in messages])
         for at in np.flatnonzero(sizes == 0).tolist():
-            self.outcome.reject(at, 0, "empty", "the message is " + ("null" if messages[at] is None else "empty"))
+            self.outcome.reject(at, 0, "empty", "the message is null or empty")
         for at in np.flatnonzero(sizes > most).tolist():
             self.outcome.reject(at, 0, "too_large", f"it is longer than max_message_bytes ({most:,})")
-        return pieces.take(np.flatnonzero((sizes > 0) & (sizes <= most)))
+        return pieces.take(np.flatnonzero(fine))
 
     def read(self, pieces: Pieces) -> Pieces:
         """Read one layer; the result is what the pieces held inside."""
@@ -96,21 +100,21 @@ class _Batch:
         messages: list[int] = []
         indexes: list[int] = []
         at = 0
-        while at < len(pieces.data):
+        while at < pieces.data.size:
             message, index = int(pieces.message[at]), int(pieces.index[at])
             try:
-                found = self._examine(pieces.data[at], message, index)
+                found = self._examine(pieces.data.message(at), message, index)
                 if isinstance(found, list):
                     indexes += self._indexes(message, index, len(found))
                     inner += found
                     messages += [message] * len(found)
                 else:
                     self._readers.append(found)
-                    pieces, at = self._run(found, Pieces(*(part[at:] for part in pieces))), -1  # type: ignore[arg-type]
+                    pieces, at = self._run(found, pieces.take(slice(at, None))), -1
             except UnreadableError as error:
                 self.outcome.reject(message, index, error.reason, error.detail)
             at += 1
-        return Pieces(inner, np.array(messages, np.int64), np.array(indexes, np.int64))
+        return Pieces(Packed.of(inner), np.array(messages, np.int64), np.array(indexes, np.int64))
 
     def read_singles(self) -> None:
         """Convert the records that no reader took, a format at a time."""
@@ -120,19 +124,23 @@ class _Batch:
             self.outcome.add(Records(format, columns, len(values)), np.array(messages), np.array(indexes))
         for layout, rows in self._rows.items():
             lines, messages, indexes = zip(*rows, strict=True)
-            left = self._add(layout.read_rows(lines), Pieces(lines, np.array(messages), np.array(indexes)))
+            pieces = Pieces(Packed.of(lines), np.array(messages), np.array(indexes))
+            left = self._add(layout.read_rows(lines), pieces)
             for message, index in zip(left.message.tolist(), left.index.tolist(), strict=True):
                 self.outcome.reject(message, index, "malformed", f"the row lacks {len(layout.header.names)} cells")
 
     def _run(self, reader: Reader, pieces: Pieces) -> Pieces:
-        left = self._add(reader.read(pieces.data), pieces) if pieces.data else pieces
-        if taken := len(pieces.data) - len(left.data):
+        left = self._add(reader.read(pieces.data), pieces) if pieces.data.size else pieces
+        if taken := pieces.data.size - left.data.size:
             self.taken[reader] = self.taken.get(reader, 0) + taken
         return left
 
     def _add(self, found: Iterator[tuple[Records, Positions]], pieces: Pieces) -> Pieces:
-        left = np.ones(len(pieces.data), bool)
+        left = np.ones(pieces.data.size, bool)
         for records, positions in found:
+            if records.size == pieces.data.size:
+                self.outcome.add(records, pieces.message, pieces.index)
+                return pieces.take(slice(0))
             self.outcome.add(records, pieces.message[positions], pieces.index[positions])
             left[positions] = False
         return pieces.take(np.flatnonzero(left))

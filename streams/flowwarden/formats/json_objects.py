@@ -1,6 +1,6 @@
 """The general way to read JSON: look at an object's keys, and find its format and a fast reader for its like."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -71,24 +71,23 @@ class Kinds:
         return Kind(is_other=is_other, explanation=self._catalogue.explain([".".join(path) for path in paths]))
 
     def _shape(self, format: Format, wrapper: Path, found: dict[str, Path]) -> JsonShape | None:
-        """A shape must also catch the keys that this object lacks, so it needs to know how they would be spelled."""
-        for spelling in _SPELLINGS:
-            paths = {key: wrapper + spelling(key) for key in (*found, *format.keys)}
-            if not set(found.values()) <= set(paths.values()) or _overlap(list(paths.values())):
-                continue
-            present = [key for key in found if paths[key] == found[key]]
-            required = tuple(next(key for key in present if key in keys) for keys in format.needs)
-            identity = (format.name, wrapper, spelling, required)
-            if identity not in self._shapes and len(self._shapes) < 256:
-                try:
-                    self._shapes[identity] = JsonShape(format, paths, required)
-                except ValueError:  # msgspec takes no key with a quote or a control character
-                    return None
-            return self._shapes.get(identity)
-        return None
+        """A shape must also catch the keys that this object lacks, however they are spelled."""
+        keys = {wrapper + spelling(key): key for spelling in _SPELLINGS for key in (*found, *format.keys)}
+        if not set(found.values()) <= keys.keys() or _overlap(keys):
+            return None
+        exact = {key: path for key, path in found.items() if keys[path] == key}
+        required = tuple(next((exact[key] for key in exact if key in group), ()) for group in format.needs)
+        if not all(required):
+            return None
+        identity = (format.name, wrapper, required)
+        if identity not in self._shapes and len(self._shapes) < 256:
+            try:
+                self._shapes[identity] = JsonShape(format, keys, required)
+            except ValueError:  # msgspec takes no key with a quote or a control character
+                return None
+        return self._shapes.get(identity)
 
 
-def _overlap(paths: list[Path]) -> bool:
-    """Whether two keys would stand in one place, or one inside another."""
-    parents = {path[:depth] for path in paths for depth in range(1, len(path))}
-    return len(set(paths)) < len(paths) or not parents.isdisjoint(paths)
+def _overlap(paths: Collection[Path]) -> bool:
+    """Whether one key would stand inside another."""
+    return any(path[:depth] in paths for path in paths for depth in range(1, len(path)))

@@ -1,6 +1,7 @@
-"""The fast way to read JSON: a msgspec struct that holds one format's keys and passes over all others."""
+"""Reads one format's JSON objects in bulk, through a msgspec struct that holds its keys and passes over all others."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -11,9 +12,15 @@ from msgspec.structs import astuple
 from flowwarden.formats.converter import Records
 from flowwarden.formats.declaration import Format
 from flowwarden.formats.numbers import Positions
+from flowwarden.formats.packed import Packed
+from flowwarden.formats.stencil_maker import StencilMaker
+from flowwarden.formats.stencils import Stencil
 
 Path = tuple[str, ...]
 JSON_ERRORS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
+_FEWEST_FOR_A_STENCIL = 200  # messages
+_EXAMPLES = 12  # from one batch
+_LONGEST_PAUSE = 64  # batches
 _Value = int | float | str | tuple[str, ...] | None
 _DTYPES: dict[type, tuple[pl.DataType, ...]] = {
     int: (pl.Int64(), pl.Float64()),
@@ -39,58 +46,100 @@ def column_of(values: Sequence[Any]) -> pl.Series:
 
 def _text(value: object) -> str:
     if isinstance(value, list | tuple) and all(isinstance(word, str) and word.isalpha() for word in value):
-        return ",".join(value) or "[]"  # pmacct's flag names
+        return ",".join(value)  # pmacct's flag names
     return str(value)
 
 
 class JsonShape:
-    """Reads the messages that are one object with the `required` keys, at the `paths` given for the format's keys."""
+    """Reads the messages that are one object with the `required` paths. `keys` has the format's key for each path."""
 
-    def __init__(self, format: Format, paths: Mapping[str, Path], required: Sequence[str]) -> None:
+    def __init__(self, format: Format, keys: Mapping[Path, str], required: Collection[Path]) -> None:
         self._format = format
         # msgspec expects keys in the struct's order, and searches when they are not.
         self._tree: dict[str, Any] = {}
-        for key, (*parents, leaf) in paths.items():
+        for (*parents, leaf), key in keys.items():
             node = self._tree
             for parent in parents:
                 node = node.setdefault(parent, {})
             node[leaf] = key
-        self._decode: Callable[[bytes], Any] = msgspec.json.Decoder(_struct(self._tree, set(required))).decode
+        self._decode: Callable[[bytes], Any] = msgspec.json.Decoder(_struct(self._tree, required)).decode
+        counters = {*format.fields.get("src_packets", ()), *format.fields.get("src_bytes", ()), *format.columns}
+        self._new_maker = partial(StencilMaker, dict(keys.items()), counters)
+        self._maker = self._new_maker()
+        self._stencil: Stencil | None = None
+        self._vain_lessons = 0
 
-    def read(self, pieces: Sequence[bytes]) -> Iterator[tuple[Records, Positions]]:
+    def read(self, pieces: Packed) -> Iterator[tuple[Records, Positions]]:
+        """A stencil reads what it fits of a large batch. msgspec reads the rest, and the stencil learns from that."""
+        columns: dict[str, pl.Series] = {}
+        positions, rest = np.arange(0), np.arange(pieces.size)
+        if self._stencil and pieces.size >= _FEWEST_FOR_A_STENCIL:
+            columns, positions = self._stencil.read(pieces)
+            rest = np.delete(rest, positions) if len(positions) < pieces.size else rest[:0]
+        rows, rest = self._parse(pieces.take(rest).messages(), rest)
+        if rows:
+            if len(positions) + len(rows) >= _FEWEST_FOR_A_STENCIL:
+                self._learn(pieces.take(rest), is_failing=len(rows) > len(positions))
+            parsed = _columns(self._tree, rows)
+            if len(positions):
+                both = pl.concat([pl.DataFrame(columns), _frame(parsed, len(rows))], how="diagonal_relaxed")
+                rest = np.concatenate((positions, rest))
+                order = rest.argsort(kind="stable")
+                parsed, rest = both[order].to_dict(), rest[order]
+            columns, positions = parsed, rest
+        if len(positions):
+            yield Records(self._format, columns, len(positions)), positions
+
+    def _parse(self, messages: list[bytes], positions: Positions) -> tuple[list[Any], Positions]:
         # Messages are parsed one by one, so that none can run into its neighbour.
         rows: list[Any] = []
         failed: list[int] = []
-        decoded = map(self._decode, pieces)
-        while len(rows) + len(failed) < len(pieces):
+        decoded = map(self._decode, messages)
+        while len(rows) + len(failed) < len(messages):
             try:
                 rows.extend(decoded)
             except JSON_ERRORS:
                 failed.append(len(rows) + len(failed))
-        if rows:
-            positions = np.arange(len(pieces))
-            records = Records(self._format, dict(_columns(self._tree, rows)), len(rows))
-            yield records, np.delete(positions, failed) if failed else positions
+        return rows, np.delete(positions, failed) if failed else positions
+
+    def _learn(self, misfits: Packed, is_failing: bool) -> None:
+        """While examples teach nothing they are looked at ever more rarely. A stencil that stays useless is dropped."""
+        self._vain_lessons += 1
+        if self._vain_lessons & (self._vain_lessons - 1) and self._vain_lessons % _LONGEST_PAUSE:
+            return
+        if is_failing and self._vain_lessons >= _LONGEST_PAUSE:
+            self._maker, self._stencil = self._new_maker(), None
+        examples = misfits.take(slice(None, None, misfits.size // _EXAMPLES + 1)).messages()
+        if stencil := self._maker.learn(examples):
+            self._stencil, self._vain_lessons = stencil, 0
 
 
-def _struct(tree: Mapping[str, Any], required: set[str]) -> type[msgspec.Struct]:
+def _frame(columns: Mapping[str, pl.Series], size: int) -> pl.DataFrame:
+    return pl.DataFrame(columns or {"": np.zeros(size)})
+
+
+def _struct(tree: Mapping[str, Any], required: Collection[Path]) -> type[msgspec.Struct]:
     fields: list[tuple[Any, ...]] = []
     for number, (name, child) in enumerate(tree.items()):
-        kind: Any = _struct(child, required) if isinstance(child, dict) else _Value
-        default: Any = msgspec.NODEFAULT
-        if not _holds(child, required):
-            default = kind() if isinstance(child, dict) else None
+        inside = [path[1:] for path in required if path[0] == name]
+        kind: Any = _struct(child, inside) if isinstance(child, dict) else _Value
+        default = msgspec.NODEFAULT if inside else kind() if isinstance(child, dict) else None
         fields.append((f"field{number}", kind, msgspec.field(name=name, default=default)))
     return msgspec.defstruct("Record", fields, kw_only=True, frozen=True, gc=False)
 
 
-def _holds(child: Any, keys: set[str]) -> bool:
-    return any(_holds(node, keys) for node in child.values()) if isinstance(child, dict) else child in keys
+def _columns(tree: Mapping[str, Any], rows: Sequence[Any]) -> dict[str, pl.Series]:
+    found: dict[str, Sequence[Any]] = {}
+    for key, values in _leaves(tree, rows):
+        if key in found:  # the key in another spelling
+            values = [other if one is None else one for one, other in zip(found[key], values, strict=True)]
+        found[key] = values
+    return {key: column_of(values) for key, values in found.items()}
 
 
-def _columns(tree: Mapping[str, Any], rows: Sequence[Any]) -> Iterator[tuple[str, pl.Series]]:
+def _leaves(tree: Mapping[str, Any], rows: Sequence[Any]) -> Iterator[tuple[str, Sequence[Any]]]:
     for child, values in zip(tree.values(), zip(*map(astuple, rows), strict=True), strict=True):
         if isinstance(child, dict):
-            yield from _columns(child, values)
+            yield from _leaves(child, values)
         elif values[0] is not None or values.count(None) < len(values):
-            yield child, column_of(values)
+            yield child, values

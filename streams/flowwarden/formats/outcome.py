@@ -11,6 +11,7 @@ import polars as pl
 from flowwarden.flow import FLOW_SCHEMA
 from flowwarden.formats.converter import Converter, Records
 from flowwarden.formats.numbers import Positions
+from flowwarden.formats.packed import Packed
 
 Reason = Literal["empty", "too_large", "too_deep", "malformed", "unknown_format", "bad_value"]
 
@@ -39,7 +40,7 @@ class Decoded:
 class Reader(Protocol):
     """Reads all the messages of one kind out of a batch. No message suits two readers."""
 
-    def read(self, pieces: Sequence[bytes]) -> Iterator[tuple[Records, Positions]]:
+    def read(self, pieces: Packed) -> Iterator[tuple[Records, Positions]]:
         """Records, with the position in `pieces` of each."""
         ...
 

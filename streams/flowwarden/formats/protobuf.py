@@ -11,6 +11,7 @@ from flowwarden.formats.addresses import ipv4_text, ipv6_text
 from flowwarden.formats.converter import Records
 from flowwarden.formats.declaration import Format
 from flowwarden.formats.numbers import Mask, Positions
+from flowwarden.formats.packed import Packed
 
 # A flow starts with its type, field 1, whose value is 1 to 4. Its length may stand before that.
 looks_like_protobuf = re.compile(rb"(?:[\x80-\xff]{0,2}[\x00-\x7f])??\x08[\x01-\x04]").match
@@ -82,7 +83,8 @@ class ProtobufReader:
     def __init__(self, format: Format) -> None:
         self._format = format
 
-    def read(self, pieces: Sequence[bytes]) -> Iterator[tuple[Records, Positions]]:
+    def read(self, packed: Packed) -> Iterator[tuple[Records, Positions]]:
+        pieces = packed.messages()
         buffer = _Buffer(pieces)
         places, sound = _walk(buffer)
         positions = np.flatnonzero(sound)

@@ -14,6 +14,7 @@ from flowwarden.errors import UserError
 from flowwarden.formats.catalogue import Catalogue, Match
 from flowwarden.formats.converter import Records
 from flowwarden.formats.numbers import Positions
+from flowwarden.formats.packed import Packed
 
 SEPARATORS = "\t,;| "
 _NEWLINE, _QUOTE, _COMMENT = b'\n"#'
@@ -138,7 +139,8 @@ class Layout:
         split = self.header.split(block, self.match.positions)
         return Records(self.match.format, split.columns, len(split.lines), self.header.separator == ";"), split
 
-    def read(self, pieces: Sequence[bytes]) -> Iterator[tuple[Records, Positions]]:
+    def read(self, packed: Packed) -> Iterator[tuple[Records, Positions]]:
+        pieces = packed.messages()
         positions = np.flatnonzero(np.fromiter(map(bool, map(self.is_row, pieces)), bool, len(pieces)))
         rows = pieces if len(positions) == len(pieces) else [pieces[at] for at in positions.tolist()]
         return ((records, positions[lines]) for records, lines in self.read_rows(rows))
@@ -186,6 +188,8 @@ class Layouts:
 
     def _find(self, header: Header) -> Layout | None:
         match = self._catalogue.match(header.names)
+        if match and all(header.names[at].isdigit() for at in match.positions.values()):
+            return None  # nProbe's element numbers are keys in JSON; in a table, they are some row's values
         return Layout(header, match) if match else None
 
     def _stated(self, line: bytes) -> Layout:

@@ -20,7 +20,8 @@ _SPELLED = (
     r"(?::(?<second>[0-9]{2})(?:[.,](?<fraction>[0-9]+))?)?\s*(?<half>[ap]m)?"
     r" ?(?<zone>Z|UTC|GMT)?(?:(?<sign>[-+])(?<hours>[0-9]{2}):?(?<minutes>[0-9]{2})?)?)?$"
 )
-_UNSET = r"^(0000[-/]00[-/]00|0001-01-01|[0-9]{1,2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?$)"  # the last is Argus's, with no date
+# Zeros, a time that was masked, and Argus's default, which has no date.
+_UNSET = r"^(0000[-/]00[-/]00|0001-01-01|X{10}(\.X+)?$|[0-9]{1,2}:[0-9]{2}:[0-9]{2}(\.[0-9]+)?$)"
 _MONTHS = ("jan", "feb", "mar", "apr", "may", "jun", "jul", "aug", "sep", "oct", "nov", "dec")
 
 

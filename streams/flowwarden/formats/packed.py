@@ -1,0 +1,51 @@
+"""Messages end to end in one buffer, so that readers can look at the same spot of all of them at once."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from flowwarden.formats.numbers import Positions
+
+WIDEST_WINDOW = 4096
+_PADDING = bytes(WIDEST_WINDOW + 64)
+
+
+class Packed(NamedTuple):
+    """Zeros follow the last message, so a window may start anywhere in a message, or just after it."""
+
+    buffer: bytes
+    starts: Positions
+    ends: Positions
+
+    @classmethod
+    def of(cls, messages: Sequence[bytes]) -> Self:
+        sizes = np.fromiter(map(len, messages), np.int64, len(messages))
+        ends = (sizes + 1).cumsum() - 1
+        return cls(b"\n".join([*messages, _PADDING]), ends - sizes, ends)
+
+    @classmethod
+    def lines(cls, block: bytes) -> Self:
+        """`block` is whole lines, each ending in a line feed."""
+        ends = np.flatnonzero(np.frombuffer(block, np.uint8) == ord("\n"))
+        return cls(block + _PADDING, np.concatenate(([0], ends + 1))[:-1], ends)
+
+    @property
+    def size(self) -> int:
+        return len(self.starts)
+
+    def message(self, at: int) -> bytes:
+        return self.buffer[self.starts[at] : self.ends[at]]
+
+    def messages(self) -> list[bytes]:
+        buffer = self.buffer
+        return [buffer[start:end] for start, end in zip(self.starts.tolist(), self.ends.tolist(), strict=True)]
+
+    def take(self, positions: Positions | slice) -> "Packed":
+        return Packed(self.buffer, self.starts[positions], self.ends[positions])
+
+    def windows(self, at: Positions, width: int) -> NDArray[np.uint8]:
+        """A row of `width` bytes from each position."""
+        sliding = np.ndarray(len(self.buffer) - width + 1, f"V{width}", self.buffer, strides=(1,))
+        return sliding[at].view(np.uint8).reshape(-1, width)
