@@ -26,6 +26,24 @@ PROBE = {
     "dst_bytes": 0,
     "tcp_flags": 2,
 }
+ONE_WAY = {"dst_packets": None, "dst_bytes": None}
+REPLY = ONE_WAY | {"src_ip": "10.0.0.80", "src_port": 80, "dst_ip": "198.51.100.7", "dst_port": 50_000, "tcp_flags": 20}
+HOSTILE = '"}\\\n\x1b[2J\u202e<script>{}\u2028'
+VARIED = (
+    {},
+    REPLY,
+    {
+        "src_ip": "2001:db8::1",
+        "dst_ip": "fd00::2",
+        "protocol": 17,
+        "tcp_flags": None,
+        "exporter": HOSTILE,
+        "id": HOSTILE,
+    },
+    {"protocol": 1, "icmp_type": 8, "icmp_code": 0, "src_port": None, "dst_port": None, "tcp_flags": None},
+    {"protocol": 253, "src_port": None, "dst_port": None, "tcp_flags": None, "sampling_rate": 1000},
+    {"src_ip": None, "dst_ip": None, "duration": None},
+)
 
 
 def table(*changes):

@@ -5,17 +5,16 @@ import functools
 import hashlib
 import socket
 import struct
-from datetime import datetime, timedelta
+from datetime import timedelta
 
 import msgspec
 
 from flowwarden.alerts.phrases import flow_phrase, flow_value
 from flowwarden.alerts.reasons import UNNAMED, Reasons
-from flowwarden.alerts.vocabulary import CATEGORY, ECS_VERSION, SEVERITIES, TRANSPORTS
+from flowwarden.alerts.vocabulary import CATEGORY, ECS_VERSION, EPOCH, SEVERITIES, TRANSPORTS
 from flowwarden.networks import direction
 from flowwarden.settings.incidents import NetworkSettings
 from flowwarden_model.ensemble import AGREE, DISAGREE, OPINIONS
-from flowwarden_model.flow_features import group_values
 from flowwarden_model.replies import is_reply
 
 COLUMNS = (
@@ -23,7 +22,6 @@ COLUMNS = (
     *("protocol", "src_packets", "src_bytes", "dst_packets", "dst_bytes", "exporter", "id"),
     *("tcp_flags", "icmp_type", "icmp_code", "sampling_rate", "score", "class_index"),
 )
-EPOCH = datetime(1970, 1, 1)
 HOME = NetworkSettings().home_networks
 LEVELS = list(SEVERITIES)
 TURNED = {"inbound": "outbound", "outbound": "inbound"}
@@ -53,31 +51,30 @@ def documents(flagged, model):
     """`flagged` has attack verdicts of TCP, UDP or ICMP flows, with their places on a topic."""
     x, reasons = model.features(flagged), reasons_of(model)
     named, nearest = reasons.drivers(x, flagged["class_index"].to_numpy())
-    values = {field: column.tolist() for field, column in group_values(flagged).items()}
     rows = zip(
         zip(*(flagged[name].to_physical().to_list() for name in COLUMNS), strict=True),
         is_reply(flagged).tolist(),
         direction(flagged["src_ip"], flagged["dst_ip"], HOME).to_list(),
         model.ensemble.opinion(x).tolist(),
         named.tolist(),
+        reasons.quoted(flagged, named).tolist(),
         nearest.tolist(),
         strict=True,
     )
-    for number, (row, reply, way, opinion, positions, usual) in enumerate(rows):
+    for row, reply, way, opinion, positions, values, usual in rows:
         topic, partition, offset, index, start, duration, source, source_port, destination, port, protocol = row[:11]
         packets, octets, packets_back, octets_back, exporter, flow_id = row[11:17]
         flags, icmp_type, icmp_code, sampling_rate, score, class_index = row[17:]
         hashed = (*row[:5], None if duration is None else int(duration * 1e6 + 0.5), *row[6:17])
-        text = "".join(["\x1f" if value is None else f"{value}\x1f" for value in hashed])
         ends = [
             known(ip=source, port=source_port, bytes=octets, packets=packets),
             known(ip=destination, port=port, bytes=octets_back, packets=packets_back),
         ]
         client, server = reversed(ends) if reply else ends
         way = TURNED.get(way, way) if reply else way
-        when = (EPOCH + timedelta(microseconds=start)).isoformat(timespec="microseconds") + "Z"
-        fields = [reasons.fields[position] for position in positions if position != UNNAMED]
-        clauses = [f"{phrase(it, values[it][number])} (usually {usually(it, model.usual[usual][it])})" for it in fields]
+        when = EPOCH + timedelta(microseconds=start)
+        fields = [(reasons.fields[at], value) for at, value in zip(positions, values, strict=True) if at != UNNAMED]
+        clauses = [f"{phrase(it, value)} (usually {usually(it, model.usual[usual][it])})" for it, value in fields]
         level = 1 + (opinion == AGREE) - (opinion == DISAGREE) + (way in ("internal", "outbound"))
         service = f" port {server['port']}" if "port" in server else ""
         event = known(
@@ -85,7 +82,7 @@ def documents(flagged, model):
             dataset="flowwarden.alert",
             category=CATEGORY,
             type=["info"],
-            id=hashlib.sha256(text.encode()).hexdigest()[:32],
+            id=hashlib.sha256(encode(hashed)).hexdigest()[:32],
             severity=LEVELS[level],
             risk_score=round(score * 1000) / 10,
             reason="; ".join(clauses),

@@ -12,12 +12,14 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from alert_samples import START, alerts, incidents, placed, table
+from alert_samples import HOSTILE, ONE_WAY, REPLY, START, VARIED, alerts, incidents, placed, table
+from benchmarks.peers import same_documents
+from benchmarks.records import flows_for
 from flowwarden.alerts import AlertWriter
 from flowwarden.alerts.ocsf import as_ecs
 from flowwarden.alerts.outlet import IncidentOutlet
 from flowwarden.alerts.reading import flows_of, parse
-from flowwarden.alerts.template import render
+from flowwarden.alerts.template import Column, render
 from flowwarden.alerts.terminal import line
 from flowwarden.feedback import flow_table
 from flowwarden.flow import FLOW_SCHEMA
@@ -26,24 +28,6 @@ from flowwarden.verdicts import judge
 from flowwarden_model.ensemble import ABSTAIN, AGREE, DISAGREE, Ensemble
 
 SCHEMAS = Path(__file__).parents[2] / "docs/schemas"
-ONE_WAY = {"dst_packets": None, "dst_bytes": None}
-REPLY = ONE_WAY | {"src_ip": "10.0.0.80", "src_port": 80, "dst_ip": "198.51.100.7", "dst_port": 50_000, "tcp_flags": 20}
-HOSTILE = '"}\\\n\x1b[2J\u202e<script>{}\u2028'
-VARIED = (
-    {},
-    REPLY,
-    {
-        "src_ip": "2001:db8::1",
-        "dst_ip": "fd00::2",
-        "protocol": 17,
-        "tcp_flags": None,
-        "exporter": HOSTILE,
-        "id": HOSTILE,
-    },
-    {"protocol": 1, "icmp_type": 8, "icmp_code": 0, "src_port": None, "dst_port": None, "tcp_flags": None},
-    {"protocol": 253, "src_port": None, "dst_port": None, "tcp_flags": None, "sampling_rate": 1000},
-    {"src_ip": None, "dst_ip": None, "duration": None},
-)
 
 
 def validate(document, name):
@@ -79,7 +63,7 @@ def test_an_alert_has_the_flow_in_its_ecs_places(wary):
 
 def test_the_id_is_the_documented_hash_of_place_and_content_whatever_the_model(wary, shipped):
     values = ["flows", 3, 100, 0, int(START.timestamp() * 1e6), 500_000, "10.0.0.5", 40_000, "203.0.113.9", 2323, 6]
-    text = "".join(f"{value}\x1f" for value in [*values, 1, 40, 0, 0, "", ""])
+    text = json.dumps([*values, 1, 40, 0, 0, None, None], separators=(",", ":"))
     for model in (wary, shipped):
         first, same_flow_later = alerts(table({}, {}), model)
         assert first["event"]["id"] == hashlib.sha256(text.encode()).hexdigest()[:32] != same_flow_later["event"]["id"]
@@ -159,6 +143,14 @@ def test_the_flow_can_be_had_back_from_its_alert(wary):
     assert flow_table(flow for alert in alerts(flows, wary) for flow in flows_of(alert)).equals(flows)
 
 
+def test_the_benchmarks_peer_writes_the_same_documents(shipped):
+    model = replace(shipped, threshold=0.0)
+    flows = pl.concat([flows_for("goflow2", 300), flows_for("zeek", 300), table(*VARIED[:4])])
+    verdicts = placed(judge(flows, model))
+    ours = AlertWriter(Settings()).encode(verdicts, model)
+    assert list(same_documents.documents(verdicts, model)) == ours
+
+
 def test_a_terminal_line_holds_no_control_character(wary):
     (alert,) = alerts(table({}), wary)
     alert["message"] = HOSTILE
@@ -174,11 +166,16 @@ ends = st.one_of(
 
 
 @settings(max_examples=40)
-@given(st.lists(st.tuples(ends, st.sampled_from([1, 6, 17, 47, 58, 132]), ports, ports, octets, octets), min_size=1))
+@given(
+    st.lists(
+        st.tuples(ends, st.sampled_from([1, 6, 17, 47, 58, 132]), ports, ports, octets, octets, st.booleans()),
+        min_size=1,
+    )
+)
 def test_community_ids_are_those_of_the_reference_implementation(wary, rows):
     flows, expected = [], []
-    for (source, destination), protocol, source_port, port, kind, code in rows:
-        flow = {"src_ip": str(source), "dst_ip": str(destination), "protocol": protocol}
+    for (source, destination), protocol, source_port, port, kind, code, one_way in rows:
+        flow = {"src_ip": str(source), "dst_ip": str(destination), "protocol": protocol} | (ONE_WAY if one_way else {})
         flows.append(flow | {"src_port": source_port, "dst_port": port, "icmp_type": kind, "icmp_code": code})
         pair = {1: (kind, code), 58: (kind, code), 47: ()}.get(protocol, (source_port, port))
         expected.append(
@@ -189,8 +186,9 @@ def test_community_ids_are_those_of_the_reference_implementation(wary, rows):
 
 @given(st.lists(st.tuples(st.none() | st.text(), st.none() | st.integers(-9, 9), st.none() | st.text()), min_size=1))
 def test_a_template_writes_what_json_would(rows):
-    first, number, last = pl.DataFrame(rows, {"a": pl.String, "b": pl.Int64, "c": pl.String}, orient="row")
-    written = render({"row": pl.Series(range(len(rows))), "inner": {"a": first, "b": number}, "c": last, "{": "{}"})
+    first, number, last = (Column(list(values)) for values in zip(*rows, strict=True))
+    numbers = Column(list(range(len(rows))), full=True)
+    written = render({"row": numbers, "inner": {"a": first, "b": number}, "c": last, "{": "{}"}).splitlines()
     for row, ((a, b, c), text) in enumerate(zip(rows, written, strict=True)):
         inner = {key: value for key, value in (("a", a), ("b", b)) if value is not None}
         expected = {"row": row, "inner": inner or None, "c": c, "{": "{}"}

@@ -3,7 +3,6 @@ from datetime import UTC, datetime, timedelta
 from ipaddress import ip_address, ip_network
 
 import msgspec
-import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -64,8 +63,8 @@ def covers(match, source, destination, port, protocol, class_index):
 def test_the_index_finds_what_trying_each_suppression_finds(unmatched, rules, rows):
     matches = [Match(source=f"192.0.2.{n}/32") for n in range(unmatched)] + [Match(ports=(7, 7))]
     matches += [Match(*rule) for rule in rules if any(value is not None for value in rule)]
-    schema = {"src_ip": str, "dst_ip": str, "dst_port": pl.UInt16, "protocol": pl.UInt8, "class_index": pl.UInt8}
-    found = Index(dict(enumerate(matches))).first(pl.DataFrame(rows, schema, orient="row"), CLASSES)
+    subjects = [(*row[:-1], CLASSES[row[-1]]) for row in rows]
+    found = Index(dict(enumerate(matches))).first(stage.rows_of(subjects))
     assert found.tolist() == [next((n for n, it in enumerate(matches) if covers(it, *row)), NONE) for row in rows]
 
 

@@ -1,8 +1,11 @@
 """Which end of a flow an alert names as its source."""
 
+import numpy as np
 import polars as pl
 
-from flowwarden_model.replies import is_reply
+from flowwarden.alerts.addresses import address_keys
+from flowwarden.alerts.template import Column
+from flowwarden_model.replies import Headers
 
 _SWAPPED = {
     f"{side}_{field}": f"{other}_{field}"
@@ -11,15 +14,25 @@ _SWAPPED = {
 }
 
 
-def client_first(flows: pl.DataFrame) -> pl.DataFrame:
-    """Turn each one-way reply round, so that the source is whoever began the exchange, and mark it in `reply`."""
-    replies = is_reply(flows)
-    reply = pl.Series("reply", replies)
-    if not replies.any():
-        return flows.hstack([reply])
-    return flows.with_columns(
-        reply, **{name: flows[other].zip_with(reply, flows[name]) for name, other in _SWAPPED.items()}
-    )
+class Ends:
+    """Turns each one-way reply round, so that the source is whoever began the exchange.
+
+    `keys` has the sources' addresses and then the destinations', as two rows.
+    """
+
+    def __init__(self, flows: pl.DataFrame, sources: Column, destinations: Column) -> None:
+        self.headers = Headers(flows)
+        keys = address_keys(sources.values + destinations.values).reshape(2, -1)
+        self.keys = np.where(self.headers.reply, keys[::-1], keys)
+        self.addressed = (keys != b"").all(axis=0)
+
+    def client_first(self, source: Column, destination: Column) -> tuple[Column, Column]:
+        if not self.headers.reply.any():
+            return source, destination
+        pair = np.fromiter(source.values + destination.values, object, self.keys.size).reshape(2, -1)
+        client, server = np.where(self.headers.reply, pair[::-1], pair).tolist()
+        full = source.full and destination.full
+        return Column(client, full), Column(server, full)
 
 
 def turned(flow: dict[str, object]) -> dict[str, object]:

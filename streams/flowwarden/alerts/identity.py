@@ -2,31 +2,38 @@
 
 from hashlib import sha256
 
+import msgspec
+import numpy as np
 import polars as pl
 
-from flowwarden.alerts.template import Piece, join, optional
+from flowwarden.alerts.template import Column
 
 _BYTES = 16
 
-
-def event_ids(columns: list[pl.Series]) -> pl.Series:
-    """The start of the SHA-256 of each row's values, as text with a unit separator after each, in hexadecimal.
-
-    Times and fractions go in as whole millionths, since libraries change how they print those.
-    """
-    pieces: list[Piece] = []
-    for column in columns:
-        pieces += [*optional([], _whole(column)), "\x1f"]
-    rows = pl.select(join(pieces).cast(pl.Binary)).to_series().to_list()
-    return pl.Series([sha256(row).digest()[:_BYTES] for row in rows], dtype=pl.Binary).bin.encode("hex")
+_encode = msgspec.json.Encoder().encode
+_digest = type(sha256()).digest
 
 
-def _whole(column: pl.Series) -> pl.Series:
-    if column.dtype.is_float():
-        return scaled(column, 1e6)
-    return column.to_physical() if column.dtype.is_temporal() else column
+def event_ids(columns: list[Column]) -> Column:
+    """The start of the SHA-256 of each row's values as a JSON array with no spaces, in hexadecimal."""
+    rows = zip(*(column.values for column in columns), strict=True)
+    digests = np.frombuffer(b"".join(map(_digest, map(sha256, map(_encode, rows)))), np.uint8)
+    return Column(digests.reshape(-1, 32)[:, :_BYTES].tobytes().hex(" ", _BYTES).split(" "), True)
 
 
-def scaled(column: pl.Series, factor: float) -> pl.Series:
+def exact(series: pl.Series) -> Column:
+    """Times and fractions as whole millionths, since libraries change how they print those."""
+    dtype = series.dtype
+    if dtype.is_float():
+        return scaled(series, 1e6)
+    if isinstance(dtype, pl.Datetime):
+        times = series.to_numpy()
+        return Column.where(~np.isnat(times), times.astype("M8[us]").view(np.int64))
+    return Column.of(series)
+
+
+def scaled(series: pl.Series, factor: float) -> Column:
     """To the nearest whole number; null where there is none of 64 bits."""
-    return (column * factor + 0.5).cast(pl.Int64, strict=False)
+    with np.errstate(all="ignore"):
+        values = series.to_numpy() * np.float64(factor) + 0.5
+        return Column.where(np.abs(values) < 2.0**63, values.astype(np.int64))

@@ -1,16 +1,15 @@
 """ECS documents as OCSF Detection Findings, and back. A leaf may be one value, or a column of them."""
 
-from collections.abc import Mapping
-from datetime import datetime
+from collections.abc import Callable
+from datetime import datetime, timedelta
 from typing import Any
 
-import polars as pl
-
-from flowwarden.alerts.template import Document, Plain
-from flowwarden.alerts.vocabulary import SEVERITIES
+from flowwarden.alerts.template import Column, Document
+from flowwarden.alerts.vocabulary import EPOCH, SEVERITIES
 
 OCSF_VERSION = "1.6.0"
 _NO_ADDRESS = "unspecified"
+_MILLISECOND = timedelta(milliseconds=1)
 _FINDINGS, _DETECTION_FINDING = 2, 2004
 _ACTIVITIES = {"open": 1, "update": 2, "close": 3}
 _SEVERITY_IDS = dict(zip(SEVERITIES, (2, 3, 4, 5), strict=True))
@@ -41,12 +40,12 @@ def to_ocsf(ecs: Document) -> Document:
         "category_uid": _FINDINGS,
         "activity_id": activity,
         "type_uid": _DETECTION_FINDING * 100 + activity,
-        "time": _milliseconds(rest["@timestamp"]),
-        "start_time": _milliseconds(event.get("start")),
-        "end_time": _milliseconds(event.get("end")),
-        "severity_id": _look_up(event["severity"], _SEVERITY_IDS),
-        "risk_score": _whole(event["risk_score"]),
-        "is_alert": _look_up(event["kind"], {"alert": True, "event": False}),
+        "time": _each(_milliseconds, rest["@timestamp"]),
+        "start_time": _each(_milliseconds, event.get("start")),
+        "end_time": _each(_milliseconds, event.get("end")),
+        "severity_id": _each(_SEVERITY_IDS.get, event["severity"]),
+        "risk_score": _each(int, event["risk_score"]),
+        "is_alert": _each("alert".__eq__, event["kind"]),
         "count": ours.get("flows"),
         "message": rest["message"],
         "metadata": {"version": OCSF_VERSION, "product": {"name": "flowwarden", "vendor_name": "flowwarden"}},
@@ -55,8 +54,8 @@ def to_ocsf(ecs: Document) -> Document:
     if network:
         finding["evidences"] = {
             "connection_info": {
-                "direction_id": _look_up(network.get("direction"), _DIRECTION_IDS, default=0),
-                "protocol_num": _whole(network.get("iana_number")),
+                "direction_id": _each(_DIRECTION_IDS.get, network.get("direction"), unknown=0),
+                "protocol_num": _each(int, network.get("iana_number")),
             }
         }
     for source, target in _MOVES.items():
@@ -64,7 +63,7 @@ def to_ocsf(ecs: Document) -> Document:
     if "evidences" in finding:
         for side in ("src_endpoint", "dst_endpoint"):
             _name_if_no_address(finding["evidences"].get(side, {}))
-        finding["evidences"] = [finding["evidences"]]
+        finding["evidences"] = [_copy(finding["evidences"])]
     return _copy(finding | {"unmapped": rest})
 
 
@@ -90,23 +89,16 @@ def _move(source: Document, source_path: str, target: Document, target_path: str
         target[last] = source.pop(name)
 
 
-def _copy(value: Any) -> Any:
-    """A deep copy of the objects and arrays, without what is null or empty."""
-    if isinstance(value, list):
-        return [_copy(item) for item in value]
-    if not isinstance(value, dict):
-        return value
-    members = ((key, _copy(member)) for key, member in value.items() if member is not None)
-    return {key: member for key, member in members if not isinstance(member, dict) or member}
+def _copy(document: Document) -> Document:
+    """A copy of the nested objects, without what is null or empty. Arrays are shared, and stay as they are."""
+    members = ((key, _copy(it) if isinstance(it, dict) else it) for key, it in document.items() if it is not None)
+    return {key: member for key, member in members if member != {}}
 
 
 def _name_if_no_address(endpoint: Document) -> None:
     """OCSF does not accept an endpoint that is only a port, as that of a sweep is."""
-    address = endpoint.get("ip")
-    if isinstance(address, pl.Series) and address.null_count():
-        endpoint["name"] = pl.select(pl.when(address.is_null()).then(pl.lit(_NO_ADDRESS))).to_series()
-    elif address is None and endpoint:
-        endpoint["name"] = _NO_ADDRESS
+    if endpoint:
+        endpoint["name"] = _each(lambda _: None, endpoint.get("ip"), unknown=_NO_ADDRESS)
 
 
 def _attacks(threat: Document | None) -> list[Document] | None:
@@ -115,23 +107,11 @@ def _attacks(threat: Document | None) -> list[Document] | None:
     return [{part: {"uid": threat[part]["id"][0], "name": threat[part]["name"][0]} for part in ("tactic", "technique")}]
 
 
-def _unwrapped(value: Any) -> Any:
-    return value.column if isinstance(value, Plain) else value
+def _milliseconds(time: str | datetime) -> int:
+    return ((datetime.fromisoformat(time) if isinstance(time, str) else time) - EPOCH) // _MILLISECOND
 
 
-def _milliseconds(time: str | pl.Series | None) -> int | pl.Series | None:
-    if isinstance(time, pl.Series):
-        return time.dt.epoch("ms")
-    return None if time is None else round(datetime.fromisoformat(time).timestamp() * 1e6) // 1000
-
-
-def _whole(value: Any) -> int | pl.Series | None:
-    if isinstance(value := _unwrapped(value), pl.Series):
-        return value.cast(pl.Int64)
-    return None if value is None else int(value)
-
-
-def _look_up(value: Any, table: Mapping[Any, Any], default: object = None) -> Any:
-    if isinstance(value := _unwrapped(value), pl.Series):
-        return value.replace_strict(table, default=default)
-    return table.get(value, default)
+def _each(convert: Callable[[Any], object], leaf: Any, unknown: object = None) -> Any:
+    if isinstance(leaf, Column):
+        return Column([unknown if value is None else convert(value) for value in leaf.values])
+    return unknown if leaf is None else convert(leaf)

@@ -31,7 +31,7 @@ def flow_phrase(field: str, value: Value) -> str:
 
 
 def flow_value(field: str, value: Value) -> str:
-    if not isinstance(value, float) or math.isnan(value):
+    if not isinstance(value, float) or not math.isfinite(value):
         return "none" if field.endswith("_port") else "unknown"
     if field in _STATES:
         return _STATES[field][int(value)]
@@ -54,7 +54,7 @@ def column_phrase(field: str, value: Value) -> str:
 def column_value(_: str, value: Value) -> str:
     if isinstance(value, str):
         return value[:60] or "empty"
-    return "unknown" if value is None or math.isnan(value) else _number(value)
+    return "unknown" if value is None or not math.isfinite(value) else _number(value)
 
 
 def _number(value: float) -> str:

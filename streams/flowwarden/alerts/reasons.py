@@ -1,13 +1,15 @@
 """`event.reason`: the few fields that drove a score, beside their values in the most similar usual traffic."""
 
 import functools
+import math
+from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
 from flowwarden.alerts import phrases
-from flowwarden.alerts.template import pick
+from flowwarden.alerts.template import Words
 from flowwarden_model.attribution import Attribution
 from flowwarden_model.flow_features import group_values
 from flowwarden_model.folded import Matrix
@@ -31,9 +33,12 @@ class Reasons:
             if model.columns
             else (phrases.flow_phrase, phrases.flow_value)
         )
-        self._phrase = functools.lru_cache(1 << 16)(phrase)
-        comparisons = [f" (usually {value(name, row.get(name))})" for row in model.usual for name in self.fields]
-        self._comparisons = pl.Series(["", *(comparisons or [""] * len(self.fields))])
+        self._words = phrase
+        self._phrase = functools.lru_cache(1 << 16)(self._put_in_words)
+        self._quantities = np.array([bool(model.columns) or phrases.is_quantity(name) for name in self.fields])
+        usually = [f" (usually {value(name, row.get(name))})" for row in model.usual for name in self.fields]
+        endings = [ending + more for ending in usually or [""] * len(self.fields) for more in ("", "; ")]
+        self._endings = Words([*endings, ""])
 
     def drivers(self, x: Matrix, classes: NDArray[np.uint8]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
         """For each row of inputs: positions in `fields`, strongest first or UNNAMED; and its nearest usual row."""
@@ -53,25 +58,28 @@ class Reasons:
             shares[rows, best] = -np.inf
         return named, nearest
 
-    def sentences(self, table: pl.DataFrame, named: NDArray[np.intp], nearest: NDArray[np.intp]) -> pl.Series:
-        """Each distinct value is put into words once, and quantities are rounded first so that there are few."""
-        columns = self._model.columns
-        values = self._model.recipe.values(table) if columns else group_values(table)
-        words = [""]
-        word_of = np.zeros(named.size, np.uint32)
-        slots = named.T.ravel()  # all the first fields, then all the second
-        for position in np.flatnonzero(np.bincount(slots + 1)[1:]):
-            field, where = self.fields[position], np.flatnonzero(slots == position)
-            quoted = np.asarray(values[field])[where % len(named)]
-            if quoted.dtype.kind == "f" and (columns or phrases.is_quantity(field)):
-                quoted = _rounded(quoted)
-            distinct, inverse = np.unique(quoted, return_inverse=True)
-            word_of[where] = inverse + len(words)
-            words += [self._phrase(field, value) for value in distinct.tolist()]
-        comparison_of = np.where(named == UNNAMED, 0, nearest[:, None] * len(self.fields) + named + 1).T.ravel()
-        clauses = pick(pl.Series(words), word_of), pick(self._comparisons, comparison_of)
-        ranks = [pl.lit(part.slice(rank * len(named), len(named))) for rank in range(MOST_FIELDS) for part in clauses]
-        return pl.select(pl.format("; ".join(["{}{}"] * MOST_FIELDS), *ranks).str.strip_chars_end("; ")).to_series()
+    def quoted(self, table: pl.DataFrame, named: NDArray[np.intp]) -> NDArray[Any]:
+        """The value of each named field. Amounts are rounded, so that few distinct ones need putting into words."""
+        if self._model.columns:
+            values = self._model.recipe.values(table).to_numpy()
+        else:
+            by_field = group_values(table)
+            values = np.array([by_field[field] for field in self.fields]).T
+        quoted = values[np.arange(len(named))[:, None], named]
+        if quoted.dtype.kind == "f":
+            quoted = np.where(self._quantities[named], _rounded(quoted), quoted)
+            quoted[np.isnan(quoted) | (named == UNNAMED)] = -math.inf  # NaN equals nothing, so no cache would hold it
+        return quoted
+
+    def sentences(self, table: pl.DataFrame, named: NDArray[np.intp], nearest: NDArray[np.intp]) -> list[str]:
+        clauses = map(self._phrase, named.ravel().tolist(), self.quoted(table, named).ravel().tolist())
+        positions = (nearest[:, None] * len(self.fields) + named) * 2
+        positions[:, :-1] += named[:, 1:] != UNNAMED
+        endings = iter(self._endings[np.where(named == UNNAMED, -1, positions).ravel()].values)
+        return list(map("".join, zip(*[clauses, endings] * MOST_FIELDS, strict=True)))
+
+    def _put_in_words(self, field: int, value: phrases.Value) -> str:
+        return "" if field == UNNAMED else self._words(self.fields[field], value)
 
 
 def _rounded(values: NDArray[np.float64]) -> NDArray[np.float64]:

@@ -1,5 +1,8 @@
 """The fixed words and numbers that alerts and incidents share."""
 
+from datetime import UTC, datetime
+
+EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 ECS_VERSION = "9.4.0"
 CATEGORY = ["intrusion_detection", "network"]
 

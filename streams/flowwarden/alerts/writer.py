@@ -7,14 +7,15 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from flowwarden.alerts.addresses import Home
 from flowwarden.alerts.community import community_ids
-from flowwarden.alerts.ends import client_first
-from flowwarden.alerts.identity import event_ids, scaled
+from flowwarden.alerts.ends import Ends
+from flowwarden.alerts.identity import event_ids, exact, scaled
 from flowwarden.alerts.ocsf import to_ocsf
 from flowwarden.alerts.reasons import Reasons
-from flowwarden.alerts.template import Document, Piece, Plain, join, optional, pick, render
-from flowwarden.alerts.vocabulary import CATEGORY, ECS_VERSION, SEVERITIES, TRANSPORTS
-from flowwarden.networks import direction, parse_addresses
+from flowwarden.alerts.template import Column, Document, Words, render
+from flowwarden.alerts.vocabulary import CATEGORY, ECS_VERSION, EPOCH, SEVERITIES, TRANSPORTS
+from flowwarden.networks import DIRECTIONS
 from flowwarden.settings import Settings
 from flowwarden_model.ensemble import AGREE, DISAGREE, OPINIONS
 from flowwarden_model.folded import Matrix
@@ -27,13 +28,20 @@ _CONTENT = (
     *("src_packets", "src_bytes", "dst_packets", "dst_bytes", "exporter", "id"),
 )
 
-_TRANSPORTS = pl.Series([TRANSPORTS.get(number) for number in range(256)])
-_LEVELS = np.array(list(SEVERITIES), np.uint8)
-_KINDS = pl.Series(["event", "alert"])
-_VERDICTS = pl.Series(["benign", "attack"])
-_HEADLINES = pl.Series(["Benign", "Suspicious"])
-_OPINIONS = pl.Series([*OPINIONS, None])
+_PROTOCOLS = range(257)  # the last is an unknown one
+_HEADLINES = ("Benign", "Suspicious")
+_RECORDS = Words([f"{headline} record" for headline in _HEADLINES])
+_FLOWS = Words([" ".join(filter(None, (it, TRANSPORTS.get(n), "flow"))) for it in _HEADLINES for n in _PROTOCOLS])
+_TRANSPORTS = Words([TRANSPORTS.get(number) for number in _PROTOCOLS])
+_NUMBERS = Words([*map(str, _PROTOCOLS[:-1]), None])
+_DIRECTIONS = Words([*DIRECTIONS, None])
+_LEVELS = Words(list(SEVERITIES))
+_KINDS = Words(["event", "alert"])
+_VERDICTS = Words(["benign", "attack"])
+_ONLY_IF_TRUE = Words([None, True])
+_OPINIONS = Words([*OPINIONS, None])
 _NO_OPINION = len(OPINIONS)
+_YEARS = np.array(["0001", "9999"], "M8[us]")  # what Python's datetime can hold
 
 
 class AlertWriter:
@@ -41,64 +49,62 @@ class AlertWriter:
 
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
+        self._home = Home(settings.home_networks)
         self._reasons = functools.lru_cache(2)(Reasons)
 
     def encode(self, verdicts: pl.DataFrame, model: Model) -> list[bytes]:
         """One JSON document for each row, in order."""
-        return self.lines(verdicts, model).cast(pl.Binary).to_list()
+        return self.lines(verdicts, model).split(b"\n")[:-1]
 
-    def lines(self, verdicts: pl.DataFrame, model: Model) -> pl.Series:
+    def lines(self, verdicts: pl.DataFrame, model: Model) -> bytes:
         if verdicts.is_empty():
-            return pl.Series(dtype=pl.String)
+            return b""
         document = self._document(verdicts, model)
         return render(to_ocsf(document) if self._settings.alert_schema == "ocsf" else document)
 
     def _document(self, verdicts: pl.DataFrame, model: Model) -> Document:
-        attack = verdicts["attack"].to_numpy()
-        score = verdicts["score"]
-        present = set(verdicts.columns)
-        held = verdicts["held"] if "held" in present else None
-        alerting = attack if held is None else attack & held.is_null().to_numpy()
+        column, present = verdicts.get_column, verdicts.columns
+        attack, score, classes = (column(name).to_numpy() for name in ("attack", "score", "class_index"))
+        held = column("held") if "held" in present else None
         place = next((names for names in _PLACES if names[0] in present), ())
         content = sorted(model.columns) or _CONTENT
-        now = datetime.now(UTC)
+        origin, record = ({name: exact(column(name)) for name in names} for names in (place, content))
 
-        opinions, reasons = self._explain(verdicts, attack, model)
+        opinions, reasons = self._explain(verdicts, attack, classes, model)
         level = 1 + (opinions == AGREE) - (opinions == DISAGREE)
-        headline = pick(_HEADLINES, attack)
 
         document: Document = {
-            "@timestamp": now.isoformat().replace("+00:00", "Z"),
+            "@timestamp": datetime.now(UTC),
             "ecs": {"version": ECS_VERSION},
-            "message": Plain(headline + " record"),
+            "message": _RECORDS[attack],
             "event": {
-                "kind": _pick(_KINDS, alerting),
+                "kind": _KINDS[attack if held is None else attack & held.is_null().to_numpy()],
                 "dataset": "flowwarden.alert",
                 "category": CATEGORY,
                 "type": ["info"],
-                "id": Plain(event_ids([verdicts[name] for name in (*place, *content)])),
+                "id": event_ids([*origin.values(), *record.values()]),
                 "severity": None,
-                "risk_score": pl.Series(np.round(score.to_numpy() * 100, 1)),
+                "risk_score": Column((np.rint(score * 1000) / 10).tolist()),
                 "reason": reasons,
             },
             "rule": {"version": model.version},
             "flowwarden": {
-                "verdict": _pick(_VERDICTS, attack),
-                "score": score,
-                "class": pick(pl.Series(model.classes), verdicts["class_index"].to_numpy()),
-                "second_opinion": _pick(_OPINIONS, opinions),
-                "held": held,
-                "origin": {name: verdicts[name] for name in place},
+                "verdict": _VERDICTS[attack],
+                "score": Column(score.tolist()),
+                "class": Words(model.classes)[classes],
+                "second_opinion": _OPINIONS[opinions],
+                "held": None if held is None else Column.of(held),
+                "origin": origin or None,
             },
         }
         if not model.columns:
-            level += self._describe_flows(document, client_first(verdicts), headline, now)
-        document["event"]["severity"] = pl.Series(_LEVELS[level * attack])
+            level += self._describe_flows(document, verdicts, record, attack)
+        document["event"]["severity"] = _LEVELS[level * attack]
         return document
 
     def _explain(
-        self, verdicts: pl.DataFrame, attack: NDArray[np.bool_], model: Model
-    ) -> tuple[NDArray[np.int8], pl.Series | None]:
+        self, verdicts: pl.DataFrame, attack: NDArray[np.bool_], classes: NDArray[np.uint8], model: Model
+    ) -> tuple[NDArray[np.int8], Column | None]:
         """The second opinion and the reason, which are worked out for attack verdicts only."""
         opinions = np.full(len(attack), _NO_OPINION, np.int8)
         if not attack.any():
@@ -112,51 +118,62 @@ class AlertWriter:
         if not self._settings.reasons:
             return opinions, None
         reasons = self._reasons(model)
-        named, nearest = reasons.drivers(x, flagged["class_index"].to_numpy()[distinct])
+        named, nearest = reasons.drivers(x, classes[attack][distinct])
         sentences = reasons.sentences(flagged, named[copy_of], nearest[copy_of])
-        if flagged is not verdicts:
-            sentences = sentences.extend_constant(None, 1).gather(np.where(attack, attack.cumsum() - 1, len(sentences)))
-        return opinions, sentences
+        return opinions, Column(sentences) if flagged is verdicts else Words([None, *sentences])[
+            attack.cumsum() * attack
+        ]
 
     def _describe_flows(
-        self, document: Document, flows: pl.DataFrame, headline: pl.Series, now: datetime
+        self, document: Document, flows: pl.DataFrame, record: dict[str, Column], attack: NDArray[np.bool_]
     ) -> NDArray[np.bool_]:
         """Add what only a flow has. Returns whether each source is at home, which makes its alert more severe."""
-        addresses = parse_addresses(pl.concat([flows["src_ip"], flows["dst_ip"]]))
-        sources, destinations = addresses[: flows.height], addresses[flows.height :]
-        crossing = direction(sources, destinations, self._settings.home_networks)
-        if addresses.null_count():
-            crossing = crossing.set(sources.is_null() | destinations.is_null(), None)
-        start, protocol, reply = flows["start"], flows["protocol"], flows["reply"]
-        transport = _TRANSPORTS[protocol.cast(pl.UInt32)]
-        message: list[Piece] = [pl.lit(headline), *optional([" "], transport), " flow"]
-        message += optional([" from "], flows["src_ip"]) + optional([" to "], flows["dst_ip"])
-        message += optional([" port "], flows["dst_port"])
-
-        document["@timestamp"] = start.fill_null(now) if start.null_count() else start
-        document["message"] = pl.select(join(message)).to_series()
-        document["event"] |= {
-            "start": start,
-            "duration": scaled(flows["duration"], 1e9),
+        ends = Ends(flows, record["src_ip"], record["dst_ip"])
+        protocol, at_home = ends.headers.protocol, self._home.holds(ends.keys)
+        source, destination = {}, {}
+        for name in ("ip", "port", "bytes", "packets"):
+            source[name], destination[name] = ends.client_first(record[f"src_{name}"], record[f"dst_{name}"])
+        openings = _FLOWS[attack * len(_PROTOCOLS) + protocol]
+        messages = map(
+            _message, *(it.values for it in (openings, source["ip"], destination["ip"], destination["port"]))
+        )
+        document["@timestamp"], start = _times(flows.get_column("start"), document["@timestamp"])
+        document["event"] |= {"start": start, "duration": scaled(flows.get_column("duration"), 1e9)}
+        document |= {
+            "message": Column(list(messages)),
+            "source": source,
+            "destination": destination,
+            "network": {
+                "iana_number": _NUMBERS[protocol],
+                "transport": _TRANSPORTS[protocol],
+                "direction": _DIRECTIONS[np.where(ends.addressed, at_home[0] * 2 + at_home[1], len(DIRECTIONS))],
+                "community_id": community_ids(flows, ends),
+            },
+            "observer": {"name": record["exporter"]},
         }
-        for side, prefix in (("source", "src"), ("destination", "dst")):
-            document[side] = {field: flows[f"{prefix}_{field}"] for field in ("ip", "port", "bytes", "packets")}
-        document["network"] = {
-            "iana_number": Plain(protocol.cast(pl.String)),
-            "transport": Plain(transport),
-            "direction": Plain(crossing),
-            "community_id": Plain(community_ids(flows, addresses)),
-        }
-        document["observer"] = {"name": flows["exporter"]}
         ours = document["flowwarden"]
-        ours["origin"]["id"] = flows["id"]
-        ours["reply"] = reply.set(~reply, None) if reply.any() else None
-        ours |= {name: flows[name] for name in ("tcp_flags", "icmp_type", "icmp_code", "sampling_rate")}
-        return ((crossing == "internal") | (crossing == "outbound")).to_numpy() == 1
+        ours["origin"] = (ours["origin"] or {}) | {"id": record["id"]}
+        ours["reply"] = _ONLY_IF_TRUE[ends.headers.reply]
+        for name in ("tcp_flags", "icmp_type", "icmp_code", "sampling_rate"):
+            ours[name] = Column.of(flows.get_column(name))
+        from_home: NDArray[np.bool_] = at_home[0]
+        return from_home
 
 
-def _pick(words: pl.Series, positions: NDArray[np.bool_ | np.int8]) -> Plain:
-    return Plain(pick(words, positions))
+def _message(opening: str, source: str | None, destination: str | None, port: int | None) -> str:
+    if source and destination and port is not None:
+        return f"{opening} from {source} to {destination} port {port}"
+    parts = {"from": source, "to": destination, "port": port}
+    return opening + "".join([f" {word} {value}" for word, value in parts.items() if value is not None])
+
+
+def _times(starts: pl.Series, now: datetime) -> tuple[Column, Column]:
+    """The starts with `now` for each unknown one, and the starts as they are."""
+    times = starts.to_numpy()
+    known = (times >= _YEARS[0]) & (times < _YEARS[1])
+    since_epoch = np.where(known, times.view("m8[us]"), np.timedelta64(now - EPOCH))
+    stamps = Column(list(map(EPOCH.__add__, since_epoch.tolist())), True)
+    return stamps, stamps if known.all() else Column.where(known, np.array(stamps.values))
 
 
 def _distinct_rows(x: Matrix) -> tuple[NDArray[np.intp], NDArray[np.intp]]:

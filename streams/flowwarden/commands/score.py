@@ -17,7 +17,7 @@ from flowwarden.settings.worker import DeviceSettings
 from flowwarden.verdicts import judge
 
 # A document is ten times the size of its flow, so a large table is written in parts.
-ROWS_AT_ONCE = 16_384
+ROWS_AT_ONCE = 4096
 
 
 @click.command()
@@ -38,7 +38,7 @@ def score(files: tuple[Path, ...], model_path: Path | None, everything: bool, se
         flows += verdicts.height
         attacks += int(verdicts["attack"].sum())
         for part in (verdicts if everything else verdicts.filter("attack")).iter_slices(ROWS_AT_ONCE):
-            sys.stdout.buffer.write(b"\n".join([*writer.encode(part, model), b""]))
+            sys.stdout.buffer.write(writer.lines(part, model))
         sys.stdout.buffer.flush()
     click.echo(f"{flows:,} flows scored by model {model.version}: {attacks:,} alerts", err=True)
     sys.exit(tables.exit_status)

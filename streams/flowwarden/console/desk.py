@@ -19,6 +19,7 @@ from flowwarden.alerts.topic import scan
 from flowwarden.console import tallies
 from flowwarden.console.incidents import Brief, IncidentList, ranked
 from flowwarden.errors import UserError
+from flowwarden.learning import progress
 from flowwarden.models import open_model
 from flowwarden.registry import Registry
 from flowwarden.settings import Settings
@@ -91,7 +92,7 @@ class Desk:
             step = span.seconds // POINTS
             overview["rates"] = {"step": step, "now": now, **tallies.rates(store, span.seconds, POINTS, now)}
             overview["workers"] = len(reports.read(store, self._settings.group))
-            overview["learning"] = None
+            overview["learning"] = progress.read(store, self._settings.group)
         except redis.RedisError as error:
             overview["problem"] = overview["problem"] or f"Redis does not answer, so rates are missing: {error}"
         return overview

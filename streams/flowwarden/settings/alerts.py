@@ -16,6 +16,6 @@ class AlertSettings(Section):
 
 class ConsoleSettings(Section):
     console: str = Field(
-        "127.0.0.1:9465", pattern=r"^.+:\d{1,5}$", description="host:port of the console; beyond loopback, set a token."
+        "127.0.0.1:9460", pattern=r"^.+:\d{1,5}$", description="host:port of the console; beyond loopback, set a token."
     )
     console_token: SecretStr | None = Field(None, min_length=16, description="Secret that the console asks for.")

@@ -1,5 +1,6 @@
 """Applies the suppressions that are live now to verdicts and to documents."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
@@ -8,19 +9,18 @@ import numpy as np
 import polars as pl
 
 from flowwarden import metrics
-from flowwarden.alerts.ends import client_first
-from flowwarden.alerts.template import Document
+from flowwarden.alerts.addresses import KEY, address_keys
+from flowwarden.alerts.ends import Ends
+from flowwarden.alerts.template import Column, Document
 from flowwarden.decisions import DecisionFeed
-from flowwarden.flow import FLOW_SCHEMA
 from flowwarden.registry.serving import Serving
 from flowwarden.suppressions import rules
-from flowwarden.suppressions.index import NONE, Index
+from flowwarden.suppressions.index import NONE, Index, Rows
 
 if TYPE_CHECKING:
     from flowwarden.worker.parts import Parts
 
-_MATCHED = {name: FLOW_SCHEMA[name] for name in ("src_ip", "dst_ip", "dst_port", "protocol")}
-# What a suppression looks at: those four, and the class.
+# What a suppression looks at: source, destination, port, protocol and class.
 Subject = tuple[str | None, str | None, int | None, int | None, str]
 _NEVER = datetime.max.replace(tzinfo=UTC)
 
@@ -38,22 +38,24 @@ class Suppressor:
         """Which verdicts to hold back. Each is counted against the suppression that hid it."""
         if (index := self._index()) is None:
             return pl.Series(np.zeros(verdicts.height, bool))
-        if serving.model.columns:  # such a record is no flow, so only its class can match
-            rows = pl.DataFrame(schema=_MATCHED).clear(verdicts.height).hstack([verdicts["class_index"]])
+        column, model = verdicts.get_column, serving.model
+        if model.columns:  # such a record is no flow, so only its class can match
+            keys, port = np.zeros((2, 1), KEY), np.array([NONE])
+            protocol = port
         else:
-            rows = client_first(verdicts)
-        first = index.first(rows, serving.model.classes)
+            ends = Ends(verdicts, Column.of(column("src_ip")), Column.of(column("dst_ip")))
+            keys, port, protocol = ends.keys, ends.headers.service_port, ends.headers.protocol
+        first = index.first(Rows(keys[0], keys[1], port, protocol, column("class_index").to_numpy(), model.classes))
         hidden = first != NONE
-        for position, count in zip(*np.unique(first[hidden], return_counts=True), strict=True):
-            metrics.SUPPRESSED.labels(index.ids[position], "alert").inc(int(count))
+        for position, count in Counter(first[hidden].tolist()).items():
+            metrics.SUPPRESSED.labels(index.ids[position], "alert").inc(count)
         return pl.Series(hidden)
 
     def covering(self, subjects: Sequence[Subject]) -> list[str | None]:
         """For each alert or incident, the id of a suppression that covers it."""
         if not subjects or (index := self._index()) is None:
             return [None] * len(subjects)
-        rows = pl.DataFrame([subject[:-1] for subject in subjects], schema=_MATCHED, orient="row")
-        first = index.first(rows.with_row_index("class_index"), [subject[-1] for subject in subjects])
+        first = index.first(rows_of(subjects))
         return [None if position == NONE else index.ids[position] for position in first.tolist()]
 
     def _index(self) -> Index | None:
@@ -64,6 +66,12 @@ class Suppressor:
             index = Index({key: rule.match for key, rule in live.items()}) if live else None
             self._built = stored, min((rule.expires or _NEVER for rule in live.values()), default=_NEVER), index
         return index
+
+
+def rows_of(subjects: Sequence[Subject]) -> Rows:
+    sources, destinations, ports, protocols, classes = zip(*subjects, strict=True)
+    port, protocol = (np.array([NONE if it is None else it for it in numbers]) for numbers in (ports, protocols))
+    return Rows(address_keys(sources), address_keys(destinations), port, protocol, np.arange(len(classes)), classes)
 
 
 def subject_of(document: Document) -> Subject:
