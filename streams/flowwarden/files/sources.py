@@ -82,14 +82,14 @@ class Source:
         """Blocks of whole lines that each end in a line feed. Of a line past the limit only the start is kept."""
         rest, most = b"", self._settings.max_message_bytes
         for block in self.blocks():
-            block = rest + block
-            if b"\r" in block:
+            if b"\r" in block or rest.endswith(b"\r"):
+                block, rest = rest + block, b""
                 held = b"\r" * block.endswith(b"\r")  # its line feed may come with the next block
                 block = block.removesuffix(held).replace(b"\r\n", b"\n").replace(b"\r", b"\n") + held
-            end = block.rfind(b"\n") + 1
-            rest = block[end : end + most + 2]
-            if end:
-                yield block[:end]
+            if end := block.rfind(b"\n") + 1:
+                yield b"".join((rest, memoryview(block)[:end]))
+                rest = b""
+            rest = (rest + block[end : end + most + 2])[: most + 2]
         if rest:
             yield rest.rstrip(b"\r") + b"\n"
 

@@ -1,7 +1,7 @@
 """Addresses in one spelling: dotted IPv4, and lower-case compressed IPv6. IPv4 mapped into IPv6 is IPv4."""
 
 import socket
-from functools import cache
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 import numpy as np
@@ -11,7 +11,8 @@ from numpy.typing import NDArray
 from flowwarden.formats.numbers import BLANKS, Mask, as_text
 
 _OCTET = "(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
-_IPV4 = pl.col("").str.contains(rf"^{_OCTET}\.{_OCTET}\.{_OCTET}\.{_OCTET}$").fill_null(True)
+_IPV4 = rf"^{_OCTET}\.{_OCTET}\.{_OCTET}\.{_OCTET}$"
+_FEW, _LONGEST, _MOST_KEPT = 200, 80, 2**14
 _MAPPED = bytes(10) + b"\xff\xff"
 
 
@@ -24,11 +25,13 @@ class Addresses(NamedTuple):
 def read_addresses(column: pl.Series) -> Addresses:
     text = as_text(column)
     ipv6, unreadable = np.zeros((2, len(text)), bool)
-    rows = np.flatnonzero(~text.alias("").to_frame().select(_IPV4).to_series().to_numpy())
+    rows = np.arange(len(text), dtype=np.uint32)
+    if len(text) > _FEW or text.has_nulls():
+        rows = (~text.str.contains(_IPV4)).arg_true().to_numpy()
     if len(rows):
-        written = text.gather(rows).to_list()
-        spelled = list(map(cache(_canonical), written))
-        ipv6[rows] = [bool(address and ":" in address) for address in spelled]
+        written = (text[rows] if len(rows) < len(text) else text).to_list()
+        spelled = list(map(_canonical if max(map(len, written)) > _LONGEST else _remembered, written))
+        ipv6[rows] = [":" in address if address else False for address in spelled]
         if spelled != written:
             unreadable[rows] = [address == "" for address in spelled]
             text = text.clone().scatter(rows, pl.Series(spelled, dtype=pl.String))
@@ -48,13 +51,19 @@ def _canonical(text: str) -> str | None:
         return ""
 
 
+_remembered = lru_cache(_MOST_KEPT)(_canonical)
+
+
+@lru_cache(_MOST_KEPT)
 def ipv6_text(packed: bytes) -> str:
     return socket.inet_ntoa(packed[12:]) if packed.startswith(_MAPPED) else socket.inet_ntop(socket.AF_INET6, packed)
 
 
 def ipv4_text(numbers: NDArray[np.uint32]) -> pl.Series:
+    if (numbers == numbers[0]).all():
+        return pl.Series([socket.inet_ntoa(int(numbers[0]).to_bytes(4))]).new_from_index(0, len(numbers))
     high, low = _halves()
-    return high.gather(numbers >> 16) + low.gather(numbers & 0xFFFF)
+    return high[numbers >> 16] + low[numbers & 0xFFFF]
 
 
 @cache

@@ -9,6 +9,7 @@ import polars as pl
 
 from flowwarden.flow import FLOW_SCHEMA
 from flowwarden.formats import meaning
+from flowwarden.formats.addresses import Addresses
 from flowwarden.formats.declaration import Format
 from flowwarden.formats.draft import Draft
 from flowwarden.formats.flags import FLAG_READERS, NAMED
@@ -32,6 +33,7 @@ class Records(NamedTuple):
     columns: Mapping[str, pl.Series]
     size: int
     decimal_comma: bool = False
+    addresses: Mapping[str, Addresses] = {}  # for keys whose reader has already checked them
 
 
 class Converted(NamedTuple):

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 import polars as pl
 
-from flowwarden.formats.addresses import read_addresses
+from flowwarden.formats.addresses import Addresses, read_addresses
 from flowwarden.formats.declaration import Format
 from flowwarden.formats.numbers import UNKNOWN, UNREADABLE, Floats, Mask, as_text, read_numbers
 
@@ -16,7 +16,14 @@ LARGEST_COUNT = 2**53  # floats hold whole numbers exactly up to here
 class Draft:
     """`draft[field]` is a field's numbers so far, and `draft.texts` holds the fields that are text."""
 
-    def __init__(self, format: Format, columns: Mapping[str, pl.Series], size: int, decimal_comma: bool) -> None:
+    def __init__(
+        self,
+        format: Format,
+        columns: Mapping[str, pl.Series],
+        size: int,
+        decimal_comma: bool,
+        addresses: Mapping[str, Addresses],
+    ) -> None:
         self.format, self.size, self.decimal_comma = format, size, decimal_comma
         self.numbers: dict[str, Floats] = {}
         self.texts: dict[str, pl.Series] = {}
@@ -24,6 +31,7 @@ class Draft:
         self.faults: dict[int, str] = {}
         self.skips: list[tuple[str, Mask]] = []
         self.unknown = np.full(size, UNKNOWN)
+        self._addresses = addresses
         self._columns = {key: column for key, column in columns.items() if column.null_count() < size}
 
     def __getitem__(self, field: str) -> Floats:
@@ -66,9 +74,11 @@ class Draft:
     def read_count(self, field: str, highest: int = LARGEST_COUNT) -> Floats:
         def parse(column: pl.Series) -> Floats:
             counts = read_numbers(column, whole=True, decimal_comma=self.decimal_comma)
+            wrong = (counts < 0) | (counts > highest)
             if not column.dtype.is_integer():
-                counts[counts > np.floor(counts)] = UNREADABLE
-            counts[(counts < 0) | (counts > highest)] = UNREADABLE
+                wrong |= counts > np.floor(counts)
+            if wrong.any():
+                counts[wrong] = UNREADABLE
             return counts
 
         return self.read(field, parse, f"a plain whole number from 0 to {highest}")
@@ -82,7 +92,7 @@ class Draft:
     def read_address(self, field: str) -> None:
         """Where there is a key for each address family, the unused one holds 0.0.0.0 or `::`."""
         for key, column in self.sources(field):
-            text, ipv6, unreadable = read_addresses(column)
+            text, ipv6, unreadable = self._addresses.get(key) or read_addresses(column)
             if (known := self.texts.get(field)) is not None:
                 unused = known.is_in(["0.0.0.0", "::"]) & text.ne_missing("::")
                 taken = (known.is_null() | unused) & text.is_not_null()
@@ -95,5 +105,5 @@ class Draft:
 
     def _blame(self, key: str, column: pl.Series, rows: Mask, expected: str) -> None:
         at = np.flatnonzero(rows)
-        for row, value in zip(at.tolist(), as_text(column.gather(at)).to_list(), strict=True):
+        for row, value in zip(at.tolist(), as_text(column[at]).to_list(), strict=True):
             self.faults.setdefault(row, f"{key} is {str(value)[:60]!r}, which is not {expected}")

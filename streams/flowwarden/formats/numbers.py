@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Callable
-from functools import cache, partial
+from functools import cache, cached_property, partial
 
 import numpy as np
 import polars as pl
@@ -37,8 +37,10 @@ def read_numbers(column: pl.Series, whole: bool = False, decimal_comma: bool = F
     if column.dtype.is_numeric():
         return floats(column)
     text = as_text(column)
-    numbers = text.cast(pl.Int64 if whole else pl.Float64, strict=False)
-    if numbers.null_count() == text.null_count():
+    if whole and (numbers := text.cast(pl.Int64, strict=False)).null_count() == text.null_count():
+        return floats(numbers)
+    numbers = text.cast(pl.Float64, strict=False)
+    if numbers.null_count() == text.null_count() and not (whole and text.str.contains(r"\.[0-9]{3}$").any()):
         return floats(numbers)
     text = text.str.strip_chars()
     numbers = text.cast(pl.Float64, strict=False)
@@ -72,14 +74,24 @@ def _spelled_number(text: str, whole: bool, decimal_comma: bool) -> float:
 class Vocabulary:
     """Reads a column with few distinct values, such as protocol names. Each value is worked out once."""
 
-    _MOST_KEPT, _LONGEST = 4096, 256
+    _FEW, _MOST_KEPT, _LONGEST = 200, 4096, 256
 
     def __init__(self, read: Callable[[str], float]) -> None:
         self._read = read
         self._known = self._table({})
 
     def __call__(self, column: pl.Series) -> Floats:
+        if column.dtype.is_integer() and not column.has_nulls():
+            numbers = column.to_numpy()
+            if numbers.min() >= 0 and numbers.max() < 256:
+                return self._of_bytes.take(numbers)
         text = as_text(column)
+        if not text.has_nulls() and (first := text[0]) == text[-1] and (text == first).all():
+            return np.full(len(text), float(self._meaning(first)))
+        if len(text) <= self._FEW:
+            words_here = text.to_list()
+            found = {word: self._meaning(word or "") for word in set(words_here)}
+            return np.array([found[word] for word in words_here], np.float64)
         meanings, words, values = self._known
         codes = text.cast(words, strict=False)
         if codes.null_count() > text.null_count():
@@ -88,10 +100,12 @@ class Vocabulary:
             small = len(meanings) <= self._MOST_KEPT and max(map(len, new)) <= self._LONGEST
             self._known = known if small else self._table({})
             codes = text.cast(words)
-        positions = codes.to_physical()
-        if positions.has_nulls():
-            positions = positions.cast(pl.UInt32).fill_null(len(meanings))
-        return values.take(positions.to_numpy())
+        positions = codes.to_physical().to_numpy()
+        return values.take(np.fmin(positions, len(meanings)).astype(np.intp) if codes.has_nulls() else positions)
+
+    @cached_property
+    def _of_bytes(self) -> Floats:
+        return np.array([self._read(str(number)) for number in range(256)], np.float64)
 
     def _meaning(self, word: str) -> float:
         word = word.strip()

@@ -1,13 +1,14 @@
 """goflow2's protobuf, read a field at a time across all the messages of a batch."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from functools import cache
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from flowwarden.formats.addresses import ipv4_text, ipv6_text
+from flowwarden.formats.addresses import Addresses, ipv4_text, ipv6_text
 from flowwarden.formats.converter import Records
 from flowwarden.formats.declaration import Format
 from flowwarden.formats.numbers import Mask, Positions
@@ -28,88 +29,58 @@ _TAGS = [number << 3 for number in _VARINTS.values()] + [number << 3 | 2 for num
 _SLOTS = dict(zip((*_VARINTS, *_ADDRESSES), range(len(_TAGS)), strict=True))
 _MOST_FIELDS = 200
 _BROKEN = 2**40  # a step this long leaves any message
+_LENGTH_DELIMITED = 2
+_FIXED_LENGTH = np.array([0, 8, 0, _BROKEN, _BROKEN, 4, _BROKEN, _BROKEN])
 _STOP_BITS = np.uint64(0x8080808080808080)
 
 Words = NDArray[np.uint64]
+Bytes = NDArray[np.uint8]
 
 
-def _tag_tables() -> tuple[NDArray[np.int64], ...]:
-    """By a field's first two bytes: where it is kept, the length of its tag, and its wire type."""
+@cache
+def _tables() -> tuple[Bytes, Bytes, Bytes]:
+    """By a field's first two bytes, its slot; by which of 16 bytes end a varint, where the first and second end."""
     first, second = np.arange(2**16) & 0xFF, np.arange(2**16) >> 8
-    tag = np.where(first < 128, first, first & 127 | second << 7)
-    slots = np.full(2**15, len(_TAGS))
+    slots = np.full(2**15, len(_TAGS), np.uint8)
     slots[_TAGS] = range(len(_TAGS))
-    # Custom fields from 2048 up have a third byte.
-    return slots[tag], 1 + (first >= 128) + ((first >= 128) & (second >= 128)), np.where(tag < 8, 7, tag & 7)
-
-
-_SLOT, _TAG_LENGTH, _WIRE = (table.astype(np.uint8) for table in _tag_tables())
-_FIXED_LENGTH = np.array([0, 8, 0, _BROKEN, _BROKEN, 4, _BROKEN, _BROKEN])
-
-
-class _Buffer:
-    """Messages end to end, where eight bytes can be loaded from any position. Position 0 holds zeros."""
-
-    def __init__(self, pieces: Sequence[bytes]) -> None:
-        self.data = b"".join([bytes(16), *pieces, bytes(48)])
-        self.words: Words = np.ndarray(len(self.data) - 7, "<u8", self.data, strides=(1,))
-        lengths = np.fromiter(map(len, pieces), np.int64, len(pieces))
-        self.ends = lengths.cumsum() + 16
-        self.starts = self.ends - lengths
-
-    def varint_lengths(self, at: Positions, words: Words) -> NDArray[np.uint8]:
-        stops = ~words & _STOP_BITS
-        lengths: NDArray[np.uint8] = (np.bitwise_count(stops - 1 & ~stops) >> 3) + 1
-        if len(long := np.flatnonzero(lengths == 9)):
-            lengths[long] += (self.words[at[long] + 8] >> 7 & 1).astype(np.uint8)
-        return lengths
-
-    def varints(self, at: Positions) -> Words:
-        words = self.words[at]
-        if not (words & 0x80).any():
-            return words & 0x7F
-        stops = ~words & _STOP_BITS
-        value = words & (stops - 1 ^ stops) & ~_STOP_BITS
-        value = value & 0x007F007F007F007F | (value & 0x7F007F007F007F00) >> 1
-        value = value & 0x00003FFF00003FFF | (value & 0x3FFF00003FFF0000) >> 2
-        value = value & 0x000000000FFFFFFF | (value & 0x0FFFFFFF00000000) >> 4
-        if not stops.all():
-            rest = self.words[at + 8] * (stops == 0)
-            value |= (rest & 0x7F) << 56 | (rest >> 7 & rest >> 8) << 63
-        return value
+    stops = np.arange(2**16, dtype=np.uint16)
+    tag_ends, value_ends = (np.bitwise_count(bits - 1 & ~bits) + 1 for bits in (stops, stops & stops - 1))
+    return slots[np.where(first < 128, first, first & 127 | second << 7)], tag_ends, value_ends
 
 
 class ProtobufReader:
     def __init__(self, format: Format) -> None:
         self._format = format
 
-    def read(self, packed: Packed) -> Iterator[tuple[Records, Positions]]:
-        pieces = packed.messages()
-        buffer = _Buffer(pieces)
-        places, sound = _walk(buffer)
+    def read(self, pieces: Packed) -> Iterator[tuple[Records, Positions]]:
+        places, sound = _walk(pieces)
         positions = np.flatnonzero(sound)
         if not len(positions):
             return
-        if len(positions) < len(pieces):
+        if len(positions) < pieces.size:
             places = places[:, positions]
-        numbers = {key: buffer.varints(places[_SLOTS[key]]) for key in _VARINTS if places[_SLOTS[key]].any()}
+        # An absent field's place is -1, among the zeros at the buffer's end: protobuf leaves zeros out.
+        numbers = {key: _varints(pieces, at) for key in _VARINTS if (at := places[_SLOTS[key]]).max() >= 0}
         _times_of_v1(numbers)
-        zeros = np.zeros(len(positions), np.uint64)  # protobuf leaves zeros out
+        zeros = np.zeros(len(positions), np.uint64)
         columns = {key: pl.Series(numbers.get(key, zeros)) for key in _VARINTS if not key.startswith("v1")}
-        columns |= {key: _addresses(buffer, places[_SLOTS[key]]) for key in _ADDRESSES}
-        yield Records(self._format, columns, len(positions)), positions
+        addresses = {key: _addresses(pieces, places[_SLOTS[key]]) for key in _ADDRESSES}
+        columns |= {key: found.text for key, found in addresses.items()}
+        yield Records(self._format, columns, len(positions), addresses=addresses), positions
 
 
-def _walk(buffer: _Buffer) -> tuple[Positions, Mask]:
-    """Where each wanted field's value is in each message (0 if absent), and which messages end where they should."""
-    count = len(buffer.starts)
-    head = buffer.words[buffer.starts]
-    after = buffer.starts + buffer.varint_lengths(buffer.starts, head)
+def _walk(pieces: Packed) -> tuple[Positions, Mask]:
+    """Where each wanted field's value is in each message (-1 if absent), and which messages end where they should."""
+    slots, tag_ends, value_ends = _tables()
+    head = pieces.windows(pieces.starts, 16)
+    after = pieces.starts + tag_ends.take(_stops(head))
     bare = _is_type(head)
-    prefixed = _is_type(buffer.words[after]) & (buffer.varints(buffer.starts).view(np.int64) == buffer.ends - after)
-    rows = np.flatnonzero((bare | prefixed) & (buffer.ends > buffer.starts))
-    at, ends = np.where(bare, buffer.starts, after)[rows], buffer.ends[rows]
-    places, sound = np.zeros((len(_TAGS) + 1) * count, np.int64), np.zeros(count, bool)
+    prefixed = _is_type(pieces.windows(after, 2)) & (
+        _varints(pieces, pieces.starts).view(np.int64) == pieces.ends - after
+    )
+    rows = np.flatnonzero(bare | prefixed)
+    at, ends = np.where(bare, pieces.starts, after)[rows], pieces.ends[rows]
+    places, sound = np.full((len(_TAGS) + 1) * pieces.size, -1), np.zeros(pieces.size, bool)
     for _ in range(_MOST_FIELDS):
         if (over := at >= ends).any():
             sound[rows[at == ends]] = True
@@ -117,21 +88,41 @@ def _walk(buffer: _Buffer) -> tuple[Positions, Mask]:
             rows, at, ends = rows[going], at[going], ends[going]
         if not len(rows):
             break
-        tags = (buffer.words[at] & 0xFFFF).view(np.int64)
-        at += _TAG_LENGTH.take(tags)
-        places[_SLOT.take(tags) * np.int64(count) + rows] = at
-        wire = _WIRE.take(tags)
-        step = buffer.varint_lengths(at, buffer.words[at]).astype(np.int64)
-        if len(other := np.flatnonzero(wire)):
-            sized = step[other] + np.minimum(buffer.varints(at[other]), _BROKEN).view(np.int64)
-            step[other] = np.where(wire[other] == 2, sized, _FIXED_LENGTH.take(wire[other]))
-        at += step
-    return places.reshape(-1, count), sound
+        window = pieces.windows(at, 16)
+        stops, tags = _stops(window), window.view("<u2")[:, 0].astype(np.intp)
+        value = at + tag_ends.take(stops)
+        places[slots.take(tags) * np.int64(pieces.size) + rows] = value
+        at += value_ends.take(stops)
+        if len(other := np.flatnonzero((tags & 7 > 0) | (tags & 0xFF == 0) | (stops & stops - 1 == 0))):
+            wire, value = tags[other] & 7, value[other]
+            sized = at[other] + np.minimum(_varints(pieces, value), _BROKEN).view(np.int64)
+            fixed = value + np.where(wire == 0, _BROKEN, _FIXED_LENGTH.take(wire))
+            at[other] = np.where(wire == _LENGTH_DELIMITED, sized, fixed)
+    return places.reshape(-1, pieces.size), sound
 
 
-def _is_type(words: Words) -> Mask:
-    is_type: Mask = (words & 0xFF == 8) & ((words >> 8 & 0xFF) - 1 < 4)
+def _stops(windows: Bytes) -> NDArray[np.intp]:
+    return np.packbits(windows.reshape(-1) < 128, bitorder="little").view("<u2").astype(np.intp)
+
+
+def _is_type(windows: Bytes) -> Mask:
+    is_type: Mask = (windows[:, 0] == 8) & (windows[:, 1] - 1 < 4)
     return is_type
+
+
+def _varints(pieces: Packed, at: Positions) -> Words:
+    words, rest = pieces.windows(at, 16).view("<u8").T
+    if not (words & 0x80).any():
+        return words & 0x7F
+    stops = ~words & _STOP_BITS
+    value: Words = words & (stops - 1 ^ stops) & ~_STOP_BITS
+    value = value & 0x007F007F007F007F | (value & 0x7F007F007F007F00) >> 1
+    value = value & 0x00003FFF00003FFF | (value & 0x3FFF00003FFF0000) >> 2
+    value = value & 0x000000000FFFFFFF | (value & 0x0FFFFFFF00000000) >> 4
+    if not stops.all():
+        rest = rest * (stops == 0)
+        value |= (rest & 0x7F) << 56 | (rest >> 7 & rest >> 8) << 63
+    return value
 
 
 def _times_of_v1(numbers: dict[str, Words]) -> None:
@@ -144,17 +135,20 @@ def _times_of_v1(numbers: dict[str, Words]) -> None:
                 numbers[key] = np.where(numbers[key] > 0, numbers[key], usable) if key in numbers else usable
 
 
-def _addresses(buffer: _Buffer, at: Positions) -> pl.Series:
-    words = buffer.words[at]
+def _addresses(pieces: Packed, at: Positions) -> Addresses:
+    words = pieces.windows(at, 8).view("<u8")[:, 0]
     lengths = words & 0xFF
     text = ipv4_text((words >> 8).astype(np.uint32).byteswap())
+    ipv6 = np.zeros(len(at), bool)
     if len(rows := np.flatnonzero(lengths != 4)):
+        packed = pieces.windows(at[rows] + 1, 16).view("V16")[:, 0].tolist()
         others = [
-            ipv6_text(buffer.data[start + 1 : start + 17]) if length == 16 else f"{length} bytes" if length else None
-            for start, length in zip(at[rows].tolist(), lengths[rows].tolist(), strict=True)
+            ipv6_text(address) if length == 16 else f"{length} bytes" if length else None
+            for address, length in zip(packed, lengths[rows].tolist(), strict=True)
         ]
+        ipv6[rows] = [":" in address if address else False for address in others]
         text.scatter(rows, pl.Series(others, dtype=pl.String))
-    return text
+    return Addresses(text, ipv6, (lengths != 4) & (lengths != 16) & (lengths != 0))
 
 
 def split_delimited(data: bytes) -> tuple[list[bytes], int]:

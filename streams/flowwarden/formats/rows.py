@@ -5,6 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
+from itertools import compress, repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -13,11 +14,12 @@ import polars as pl
 from flowwarden.errors import UserError
 from flowwarden.formats.catalogue import Catalogue, Match
 from flowwarden.formats.converter import Records
-from flowwarden.formats.numbers import Positions
+from flowwarden.formats.numbers import Mask, Positions
 from flowwarden.formats.packed import Packed
 
 SEPARATORS = "\t,;| "
 _NEWLINE, _QUOTE, _COMMENT = b'\n"#'
+_CONTROL = re.compile(rb"[\x00-\x08\n-\r]")
 _LONGEST_HEADER = 65536
 _MOST_LINES_IN_A_CELL = 20
 
@@ -49,7 +51,7 @@ class Header(NamedTuple):
             if inside[ends].any():
                 return self._split_slowly(block, positions)
             marks &= ~inside
-        counts = np.add.reduceat(marks.view(np.uint8), starts, dtype=np.int32) + 1
+        counts = np.diff(_marks_before(marks, ends), prepend=0) + 1
         width = len(self.names)
         fits = counts >= width if self.open_ended else (counts == width) | ((counts == width + 1) & marks[ends - 1])
         fits &= (text[starts] != _COMMENT) & (ends - starts >= counts)
@@ -73,7 +75,7 @@ class Header(NamedTuple):
             quote_char='"' if quoted else None,
             infer_schema=False,
             null_values=["-", ""] if quoted else "-",
-            encoding="utf8-lossy",
+            encoding="utf8" if block.isascii() else "utf8-lossy",
             truncate_ragged_lines=True,
         )
 
@@ -102,6 +104,16 @@ class Header(NamedTuple):
         cells, width = cells_of(text, self.separator), len(self.names)
         fits = len(cells) >= width and (self.open_ended or cells[width:] in ([], [""]))
         return cells if fits and any(cells) and not text.startswith("#") else None
+
+
+def _marks_before(marks: Mask, positions: Positions) -> Positions:
+    """Counted 64 at a time."""
+    words = np.append(np.packbits(marks, bitorder="little"), np.zeros(8 - (len(marks) + 7) // 8 % 8, np.uint8)).view(
+        "<u8"
+    )
+    later = np.bitwise_count(words[positions >> 6] >> (positions & 63).astype(np.uint64))
+    counts: Positions = np.bitwise_count(words).cumsum(dtype=np.int64)[positions >> 6] - later
+    return counts
 
 
 def cells_of(text: str, separator: str) -> list[str]:
@@ -133,21 +145,27 @@ class Layout:
 
     def __init__(self, header: Header, match: Match, pattern: bytes = b"") -> None:
         self.header, self.match = header, match
-        self.is_row = re.compile(pattern + rb"[^\r\n]*+\r?\n?").fullmatch
+        self._starts_row = re.compile(pattern).match
+
+    def is_row(self, line: bytes) -> bool:
+        return bool(self._starts_row(line)) and not _CONTROL.search(line.rstrip(b"\r\n"))
 
     def split(self, block: bytes) -> tuple[Records, Split]:
         split = self.header.split(block, self.match.positions)
         return Records(self.match.format, split.columns, len(split.lines), self.header.separator == ";"), split
 
-    def read(self, packed: Packed) -> Iterator[tuple[Records, Positions]]:
-        pieces = packed.messages()
-        positions = np.flatnonzero(np.fromiter(map(bool, map(self.is_row, pieces)), bool, len(pieces)))
-        rows = pieces if len(positions) == len(pieces) else [pieces[at] for at in positions.tolist()]
-        return ((records, positions[lines]) for records, lines in self.read_rows(rows))
+    def read(self, pieces: Packed) -> Iterator[tuple[Records, Positions]]:
+        rows = list(map(bytes.rstrip, pieces.messages(), repeat(b"\r\n")))
+        fits = np.fromiter(map(bool, map(self._starts_row, rows)), bool, len(rows))
+        text = np.frombuffer(b"".join(compress(rows, fits)), np.uint8)
+        if ((text <= ord("\r")) & (text != ord("\t"))).any():
+            fits = np.fromiter(map(self.is_row, rows), bool, len(rows))
+        positions = np.flatnonzero(fits)
+        return ((records, positions[lines]) for records, lines in self.read_rows(list(compress(rows, fits))))
 
     def read_rows(self, rows: Sequence[bytes]) -> Iterator[tuple[Records, Positions]]:
         """Each row stands alone: an open quote ends with its row."""
-        block = b"\n".join([*map(bytes.rstrip, rows, [b"\r\n"] * len(rows)), b""])
+        block = b"\n".join([*rows, b""])
         if b'"' in block:
             block = b"\n".join(b"" if row.count(b'"') % 2 else row for row in block.split(b"\n"))
         if rows:
@@ -198,6 +216,6 @@ class Layouts:
                 f"the header setting fits no format: {self._catalogue.explain(next(headers_in(line)).names)}"
             )
         first, separator = (re.escape(text).encode() for text in (layout.header.names[0], layout.header.separator))
-        # Neither JSON, a comment, the header itself, nor binary.
-        pattern = rb'(?![{\[#]|\s*"?%b"?%b|(?s:.*)[\x00-\x08])(?=.*%b)' % (first, separator, separator)
+        # Neither JSON, a comment, nor the header itself.
+        pattern = rb'(?![{\[#]|\s*"?%b"?%b)(?=.*?%b)' % (first, separator, separator)
         return Layout(layout.header, layout.match, pattern)

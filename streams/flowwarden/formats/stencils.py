@@ -58,7 +58,7 @@ class Stencil(NamedTuple):
                     found[slot.key] = values, rows
             for text, following in slot.exits:
                 windows = pieces.windows(here, len(text))
-                if windows.tobytes() == text * len(here):
+                if (text * len(here)).startswith(windows.data):
                     at[rows], reached[rows] = here + len(text), following
                     break
                 fits, rows = windows.view(f"S{len(text)}")[:, 0] == text, everyone[rows]

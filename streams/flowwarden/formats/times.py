@@ -53,19 +53,18 @@ def _instants(times: pl.Series, zone: str) -> Floats:
     """Of an hour that the clocks repeat, the first is taken; one that they skip is unknown."""
     if zone != "UTC" and getattr(times.dtype, "time_zone", None) is None:
         times = times.dt.replace_time_zone(zone, ambiguous="earliest", non_existent="null")
-    return np.rint(floats(times.to_physical()) * MICROSECONDS[getattr(times.dtype, "time_unit", "us")])
+    return np.rint(floats(times.cast(pl.Int64)) * MICROSECONDS[getattr(times.dtype, "time_unit", "us")])
 
 
 def _written(text: pl.Series, clock: Clock) -> Floats:
     """One cheap pass in the first value's spelling, then a general one for whatever is left."""
-    first = next((value for value in text.drop_nulls().head(8) if _ISO.fullmatch(value)), "")
+    first = next((value for value in text.head(8) if value and _ISO.fullmatch(value)), "")
     if iso := _ISO.fullmatch(first):
-        mark, between, _, zone = iso.groups()
-        utc = zone in ("Z", "+0000", "+00:00")
-        pattern = f"%Y{mark}%m{mark}%d{between}%H:%M:%S%.f" + (zone if utc else "%#z" if zone else "")
-        parsed = text.str.to_datetime(pattern, time_unit="us", strict=False, cache=False)
-        times = _instants(parsed, "UTC" if zone else clock.zone)
-        times[times < 0] = UNKNOWN  # the parser takes the 11 of 11/03/18 for a year
+        # Polars is several times as fast when it is told the number of digits in the fraction.
+        digits = len(iso[3] or ".") - 1
+        times = _iso(text, iso, {0: "", 3: ".%3f", 6: ".%6f", 9: ".%9f"}.get(digits, "%.f"), clock.zone)
+        if (left := np.isnan(times)).sum() > text.null_count():
+            times[left] = _iso(text.filter(left), iso, "%.f", clock.zone)
     else:
         times = _epochs(floats(text.cast(pl.Float64, strict=False)), clock.unit)
     left = np.isnan(times)
@@ -73,6 +72,16 @@ def _written(text: pl.Series, clock: Clock) -> Floats:
         rest = text.filter(left).str.strip_chars()
         distinct = rest.drop_nulls().unique()
         times[left] = floats(rest.replace_strict(distinct, _spelled(distinct, clock), return_dtype=pl.Float64))
+    return times
+
+
+def _iso(text: pl.Series, example: re.Match[str], fraction: str, local_zone: str) -> Floats:
+    mark, between, _, zone = example.groups()
+    ending = zone if zone in ("Z", "+0000", "+00:00") else "%#z" if zone else ""
+    pattern = f"%Y{mark}%m{mark}%d{between}%H:%M:%S{fraction}{ending}"
+    parsed = text.str.to_datetime(pattern, time_unit="us", strict=False, cache=False)
+    times = _instants(parsed, "UTC" if zone else local_zone)
+    times[times < 0] = UNKNOWN  # the parser takes the 11 of 11/03/18 for a year
     return times
 
 
