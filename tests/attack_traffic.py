@@ -1,10 +1,10 @@
-"""Generated flow tables: ordinary traffic of several kinds, and attacks to mix into it. Records only."""
+"""Generated flow tables: attacks, and some everyday traffic to mix them into. Records only."""
 
 import numpy as np
 import polars as pl
 
 from flowwarden.flow import FLOW_SCHEMA
-from flowwarden_model.replies import ACK, FIN, ICMP, RST, SYN, TCP, UDP
+from flowwarden_model.replies import ACK, FIN, RST, SYN, TCP, UDP
 
 # 2024-03-05 10:17:43 UTC
 START = 1_709_633_863
@@ -69,12 +69,13 @@ class Traffic:
         )
 
     def gateway(self, count=20_000, seconds=300):
-        """Thousands of people behind one address, with dead servers and late packets."""
+        """Thousands of people behind one address, with dead servers, one of them popular, and late packets."""
         few = count // 25
         late = {"tcp_flags": ACK | FIN, "src_bytes": 52}
         return mixed(
             self.sessions(self.times(count, seconds), "10.0.0.1", self.outside(count), 443),
             self.flows(self.times(few, seconds), "10.0.0.1", self.outside(few), 443, src_packets=3, src_bytes=180),
+            self.flows(self.times(few // 4, seconds), "10.0.0.1", "198.51.100.80", 443, src_packets=3, src_bytes=180),
             self.flows(self.times(few, seconds), "10.0.0.1", self.outside(few), 443, **late),
         )
 
@@ -86,27 +87,15 @@ class Traffic:
         )
 
     def resolver(self, count=20_000, seconds=120):
+        """Some answers come after the exporter has forgotten the question, and look like new attempts."""
+        few = count // 100
+        late = {"protocol": UDP, "src_port": 53, "src_bytes": 150}
         return mixed(
             self.queries(self.times(count, seconds), self.inside(count, 5000), "10.0.0.2"),
             self.queries(self.times(count // 4, seconds), "10.0.0.2", self.outside(count // 4), lost=0.05),
-        )
-
-    def housekeeping(self):
-        """Exact beats, pollers, logs, discovery, a database's clients and a traceroute."""
-        beat, rounds = np.arange(100) * 60.0, np.repeat(np.arange(10) * 60.0, 100)
-        polled = addresses((10 << 24) + 256 + np.tile(np.arange(100), 10))
-        echo = {"protocol": ICMP, "icmp_type": 8, "src_port": None, "src_bytes": 84, "dst_packets": 1, "dst_bytes": 84}
-        return mixed(
-            self.queries(beat, "10.0.0.20", "198.51.100.123", 123),
-            self.queries(beat, "10.0.0.20", "10.0.0.1", 67),
-            self.sessions(beat, "10.0.0.20", "198.51.100.44", 443, 900, 4000, 0.01),
-            self.sessions(beat, "10.0.0.4", "10.0.0.30", 9100, 300, 4000, 0.01),
-            self.queries(rounds, "10.0.0.4", polled, 161),
-            self.flows(rounds, "10.0.0.4", polled, None, **echo),
-            self.flows(self.times(3000, 60), self.inside(3000, 2000), "10.0.0.5", 514, protocol=UDP, src_bytes=200),
-            self.flows(self.times(3000, 60), self.inside(3000, 2000), "239.255.255.250", 1900, protocol=UDP),
-            self.sessions(self.times(3000, 300), "10.0.0.3", "10.0.0.6", 5432, 600, 900, 0.2),
-            self.flows(self.times(60, 5), "10.0.0.21", "198.51.100.9", np.arange(33434, 33494), protocol=UDP),
+            self.flows(
+                self.times(few, seconds), "10.0.0.2", "10.0.0.1", self.random.integers(32768, 61000, few), **late
+            ),
         )
 
     def port_scan(self, source="10.0.9.1", target="10.0.0.3", ports=1000, seconds=10, after=30):

@@ -10,7 +10,7 @@ from attack_traffic import Traffic, mixed
 from flowwarden.incidents import find_incidents
 from flowwarden.incidents.detector import Detector
 from flowwarden.incidents.shard import Shard
-from flowwarden.incidents.summary import summarise
+from flowwarden.incidents.summary import Summariser
 from flowwarden.settings import Settings
 from flowwarden_model.views import one_way
 
@@ -32,7 +32,7 @@ class Agent:
             self.shard.merge(offset, message, self.now)
 
     def feed(self, flows, seconds=0.5):
-        for summary in summarise(flows, self.settings, trusted=False):
+        for summary in Summariser(self.settings).summarise(flows, trusted=False):
             self.log.append(summary.to_bytes())
             self.shard.merge(len(self.log) - 1, self.log[-1], self.now)
         return self.wait(seconds)
@@ -48,7 +48,7 @@ class Agent:
         for _ in range(3):
             self.wait(1000)
         last = {document["event"]["id"]: document for document in self.written}
-        shown = [document for document in last.values() if "merged_into" not in document["flowwarden"]]
+        shown = [document for document in last.values() if "withdrawn" not in document["flowwarden"]]
         return sorted(shown, key=lambda document: (document["event"]["start"], document["event"]["id"]))
 
 
@@ -139,7 +139,7 @@ def test_forged_sources_past_the_limit_are_one_incident_and_leave_a_slow_scan_in
     found = {incident["rule"]["name"]: incident["flowwarden"] for incident in detector.final_documents()}
     assert {name: ours["flows"] for name, ours in found.items()} == {"flood": 200_000, "port_scan": 20}
     assert found["flood"]["peer_count"] == pytest.approx(200_000, rel=0.1)
-    assert sum(len(b"".join(pool.save().tallies or ())) for pool in detector.pools.values()) < 5000 * 150
+    assert sum(map(len, detector.pools.values())) <= 5000
     assert not +detector.shed
 
 

@@ -15,7 +15,7 @@ SNAPSHOTS = "import flowwarden.incidents.shard as shard; shard.SNAPSHOT_AGE = 0"
 def latest(deployment):
     documents = deployment.documents(deployment.settings.incident_topic)
     last = {document["event"]["id"]: document for document in documents}
-    return {key: document for key, document in last.items() if "merged_into" not in document["flowwarden"]}
+    return {key: document for key, document in last.items() if "withdrawn" not in document["flowwarden"]}
 
 
 def owner(deployment):

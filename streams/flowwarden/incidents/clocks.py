@@ -2,7 +2,7 @@
 
 import statistics
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Sequence
 
 READINGS, FEWEST_READINGS = 15, 3
 MOST_EXPORTERS = 10_000
@@ -13,13 +13,16 @@ class Clocks:
 
     def __init__(self) -> None:
         self._readings: dict[str | None, deque[int]] = {}
+        self._times: dict[str | None, int] = {}
 
-    def read(self, readings: Iterable[tuple[str | None, int]]) -> None:
+    def read(self, readings: Sequence[tuple[str | None, int]]) -> None:
+        if len(self._readings) > MOST_EXPORTERS:
+            self._readings, self._times = {}, {}
         for exporter, start in readings:
             self._readings.setdefault(exporter, deque(maxlen=READINGS)).append(start)
-        if len(self._readings) > MOST_EXPORTERS:
-            self._readings.clear()
+        for exporter in {exporter for exporter, _ in readings}:
+            if len(self._readings[exporter]) >= FEWEST_READINGS:
+                self._times[exporter] = statistics.median_low(self._readings[exporter])
 
     def passed(self, exporter: str | None, moment: float) -> bool:
-        readings = self._readings.get(exporter, ())
-        return len(readings) >= FEWEST_READINGS and statistics.median_low(readings) > moment
+        return self._times.get(exporter, 0) > moment

@@ -12,22 +12,23 @@ from flowwarden.incidents.findings import explained, name
 from flowwarden.incidents.ledger import Ledger
 from flowwarden.incidents.pool import Pool
 from flowwarden.incidents.rules import RULES
-from flowwarden.incidents.summary import Summary, summarise, usable
+from flowwarden.incidents.summary import Summariser, Summary, usable
 from flowwarden.settings.incidents import DetectionSettings
 
 
 class Detector:
     def __init__(self, settings: DetectionSettings, most_incidents: int | None = None) -> None:
-        self.pools = {pool: Pool(rules, settings.incident_evidence) for pool, rules in RULES.items()}
         self.ledger = Ledger(settings, most_incidents)
+        self.pools = {pool: Pool(rules, settings.incident_evidence, self.ledger) for pool, rules in RULES.items()}
         # Flows left out, by reason.
         self.shed: Counter[str] = Counter()
         self._settings = settings
+        self._summariser = Summariser(settings)
 
     def observe(self, flows: pl.DataFrame, trusted: bool = False) -> None:
         kept = flows.filter(usable(flows))
         self.shed["no_address_or_time"] += flows.height - kept.height
-        for summary in summarise(kept, self._settings, trusted):
+        for summary in self._summariser.summarise(kept, trusted):
             self.merge(summary)
 
     def merge(self, summary: Summary, now: float = 0) -> None:
@@ -44,14 +45,15 @@ class Detector:
     def final_documents(self) -> list[Document]:
         self.settle()
         findings = [name(incident) for incident in self.ledger if incident.examples]
-        hidden = explained(findings)
+        hidden = explained(findings, self._settings.home_networks)
         findings.sort(key=lambda finding: (finding.incident.first, finding.id))
         shown = [(finding, "close") for finding in findings if finding.id not in hidden]
         return documents(shown, self._settings.home_networks)
 
     def _settle(self, pool: Pool, now: float) -> None:
-        for family, rows in pool.claims():
-            self.shed["incident_limit"] += self.ledger.add(family, rows, pool.examples, now)
+        pool.settle(now)
+        self.shed["incident_limit"] += self.ledger.shed
+        self.ledger.shed = 0
         self.shed["evidence_limit"] += pool.trim()
 
 
@@ -74,7 +76,7 @@ def incident_mask(flows: pl.DataFrame, settings: DetectionSettings) -> pl.Series
     kept = flows.filter(known).drop("attack", strict=False)
     mask = np.zeros(flows.height, np.bool_)
     if kept.height:
-        detector = Detector(settings.model_copy(update={"incident_evidence": kept.height + 1}))
+        detector = Detector(settings.model_copy(update={"incident_evidence": 4 * kept.height + 2}))
         detector.observe(kept)
         detector.settle()
         evidence = Evidence(kept, settings)

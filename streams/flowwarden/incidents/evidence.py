@@ -8,91 +8,114 @@ import polars as pl
 from numpy.typing import NDArray
 
 from flowwarden.incidents import ports
-from flowwarden.incidents.keys import host_keys, mix, numbers
-from flowwarden.networks import at_home
+from flowwarden.incidents.home import Home
+from flowwarden.incidents.keys import host_keys, mix
+from flowwarden.incidents.tallies import Rows
 from flowwarden.settings.incidents import DetectionSettings
 from flowwarden_model.replies import ACK, FIN, RST, SYN, UDP, Headers
 
 Mask = NDArray[np.bool_]
 
-# The largest TCP packet that holds only headers: an IPv6 SYN with options.
-BARE_PACKET = 84
-# Ordinary flows are too many to send, so one in this many stands for the rest.
-SAMPLE = 16
+# The largest TCP packet that holds only headers (an IPv6 SYN with options), and an ACK with a timestamp.
+BARE_PACKET, KEEPALIVE_PACKET = 84, 52
 # A sampled exporter's record stands for many flows, but a few records must not prove a flood.
 MOST_UPSCALING = 10
+HEAVIEST_FLOW = 5000
 SHORT_SESSION_BYTES, SHORT_SESSION_SECONDS = 8192, 120
+# A health check connects and hangs up; in SSH it does not get as far as offering keys.
+LOGIN_PACKETS, SSH_LOGIN_BYTES = 6, 450
 
 
 @dataclass(frozen=True)
 class Weighed:
-    """Rows of a flow table. A positive weight is evidence; a negative one excuses that much evidence."""
+    """Rows of a flow table with their weights. The last `mirrored` of them count for the opposite direction."""
 
     rows: NDArray[np.intp]
-    weights: NDArray[np.int32]
+    weights: NDArray[np.int16]
+    mirrored: int
 
 
 class Evidence:
     """A flow table as arrays, with each record turned so that the client is whoever began the exchange."""
 
     def __init__(self, flows: pl.DataFrame, settings: DetectionSettings) -> None:
-        self._flows, self._home = flows, settings.home_networks
+        self._flows = flows
         self._headers = headers = Headers(flows)
+        self._flags = headers.flags.astype(np.uint8)
         self._udp = headers.protocol == UDP
-        self._packets, self._bytes = numbers(flows["src_packets"]), numbers(flows["src_bytes"])
-        self._answers, self._answer_bytes = numbers(flows["dst_packets"]), numbers(flows["dst_bytes"])
-        self._seconds = np.fmax(numbers(flows["duration"]), 0)
+        # NaN where unknown, so that every comparison with it is false.
+        self._counts = [flows[name].to_numpy() for name in ("src_packets", "src_bytes", "dst_packets", "dst_bytes")]
+        self._packets, self._bytes, self._answers, self._answer_bytes = (c.astype(np.float32) for c in self._counts)
+        self._seconds = np.fmin(np.fmax(flows["duration"].to_numpy(), 0), 1e6).astype(np.float32)
         self._size = self._bytes / np.fmax(self._packets, 1)
-        self.attack: Mask = flows["attack"].to_numpy() if "attack" in flows.columns else np.zeros(len(flows), np.bool_)
-        self.protocol = headers.protocol
+        self._scale = np.ones(len(flows), np.uint8)
+        if (flows["sampling_rate"].max() or 1) != 1:
+            self._scale = np.fmin(np.fmax(flows["sampling_rate"].to_numpy(), 1), MOST_UPSCALING).astype(np.uint8)
+        self._attack = flows["attack"].to_numpy() if "attack" in flows.columns else np.zeros(len(flows), np.bool_)
+        # UDP with a payload is there to fill a link, not to find a port.
+        self._bulk = self._udp & ((self._packets > 4) | (self._size > 512))
 
         # A long answer from a reflector is an attack on its receiver, so it keeps the direction that it has.
         service = headers.service_port
         self._reflected = headers.reply & self._udp & (self._size >= 400)
         if self._reflected.any():
             self._reflected &= ports.REFLECTORS.take(service) & ((service != 53) | (self._size >= 1200))
-            service = np.where(self._reflected, headers.client_port, service)
+            service = service + (headers.client_port - service) * self._reflected
         self.reply = headers.reply & ~self._reflected
-        self.port = (service * ~headers.icmp).astype(np.uint16)
-
-        sources, destinations = host_keys(flows, settings)
-        exchange = (sources ^ destinations) * self.reply
-        self.client, self.server = sources ^ exchange, destinations ^ exchange
+        self.port = (service.astype(np.uint16) * ~headers.icmp).astype(np.intp)
+        self.protocol = headers.protocol.astype(np.uint8)
         self.start: NDArray[np.int64] = flows["start"].to_physical().to_numpy()
-        # A flow's place in a fixed random order. Samples are taken by it, so every worker takes the same ones.
-        self.rank = mix(sources, destinations, self.start, headers.client_port, service)
-        self._sampled: Mask = (self.rank >> 32).astype(np.uint8) < 256 // SAMPLE
-        # UDP with a payload is there to fill a link, not to find a port.
-        self.bulk: Mask = self._udp & ((self._packets > 4) | (self._size > 512))
 
-    def pools(self, trusted: bool) -> dict[str, Weighed]:
-        flagged = self.attack & trusted
+        self._ends = dict(zip(("src_ip", "dst_ip"), host_keys(flows, settings), strict=True))
+        self.client, self.server = sources, destinations = self._ends.values()
+        if self.reply.any():
+            exchange = (sources ^ destinations) * self.reply
+            self.client, self.server = sources ^ exchange, destinations ^ exchange
+        # A flow's place in a fixed random order. Samples are taken by it, so every worker takes the same ones.
+        named = flows["id"].hash().to_numpy()
+        self.rank = mix(sources, destinations, named, self.start, (headers.client_port << 16) + service)
+        self._lot = (self.rank >> 32).astype(np.uint8)
+
+    def pools(self, home: Home, trusted: bool) -> dict[str, Weighed]:
+        flagged = self._attack & trusted
         failed, stray, completed = self._tcp_outcomes()
         pools = self._attempts(failed, stray, completed)
         # Later slices of a long connection recur like a beat, but have no SYN.
-        flags = self._headers.flags
-        fresh = self._headers.tcp & ~failed & ~stray & ~self.reply & ((flags & SYN > 0) | (flags == 0))
+        fresh = self._headers.tcp & ~failed & ~stray & ~self.reply & ((self._flags & SYN > 0) | (self._flags == 0))
         short = (self._bytes <= SHORT_SESSION_BYTES) & (self._seconds <= SHORT_SESSION_SECONDS)
-        pools["logins"] = self._logins(fresh & (self._packets >= 4), short)
-        pools["beats"] = self._beats(short & (fresh | (self._udp & ~self._headers.reply)), flagged)
+        pools["logins"] = self._logins(fresh & (self._packets >= LOGIN_PACKETS), short, home)
+        calls = short & (fresh | (self._udp & ~self._headers.reply & (self._seconds <= 10)))
+        pools["beats"] = _weighed(self._crossing(calls & (flagged | ~self._on(ports.BEATING)), "src_ip", home), 1)
         if trusted:
-            pools["verdicts"] = _weighed(flagged, 1, self._sampled & ~flagged, 1)
+            pools["verdicts"] = _weighed(flagged, 1, self._one_in(32) & ~flagged, 2)
         return pools
 
-    def volume(self, rows: NDArray[np.intp]) -> dict[str, NDArray[np.int64]]:
-        """Packets and bytes in both directions, and when each flow ended. Absurd values are capped."""
-        chosen = self._flows.select("src_packets", "dst_packets", "src_bytes", "dst_bytes")[rows].fill_null(0)
-        counts = [column.to_numpy().clip(0, 1 << 40) for column in chosen]
-        length = (np.fmin(self._seconds.take(rows), 3600) * 1e3).round().astype(np.int64) * 1000
+    def rows(self, weighed: Weighed) -> Rows:
+        """One tally for each flow. Absurd counts are capped."""
+        at = weighed.rows
+        client, server = self.client.take(at), self.server.take(at)
+        if turned := weighed.mirrored:
+            client[-turned:], server[-turned:] = self.server.take(at[-turned:]), self.client.take(at[-turned:])
+        counts = [np.fmin(np.fmax(count.take(at), 0), 1 << 40).astype(np.int64) for count in self._counts]
         return {
-            "packets": counts[0] + counts[1],
-            "bytes": counts[2] + counts[3],
-            "last": self.start.take(rows) + length,
+            "client": client,
+            "server": server,
+            "port": self.port.take(at).astype(np.uint16),
+            "protocol": self.protocol.take(at),
+            "bulk": self._bulk.take(at).view(np.uint8),
+            "weight": weighed.weights,
+            "scale": self._scale.take(at),
+            "first": self.start.take(at),
+            "length": (np.fmin(self._seconds.take(at), 3600) * 1e3).round().astype(np.uint32) * 1000,
+            "flows": np.ones(len(at), np.uint16),
+            "attacks": self._attack.take(at).astype(np.uint16),
+            "packets": counts[0] + counts[2],
+            "bytes": counts[1] + counts[3],
         }
 
     def _tcp_outcomes(self) -> tuple[Mask, Mask, Mask]:
         """Connections that never opened; packets that belong to no connection; and connections that did open."""
-        flags, packets = self._headers.flags.astype(np.uint8), self._packets
+        flags, packets = self._flags, self._packets
         silent = self._answers == 0
         bare = ~(self._size > BARE_PACKET) & ~(self._answer_bytes > BARE_PACKET * self._answers)
         # Retries and floods repeat one packet. A download has as little payload on this side, but of mixed sizes.
@@ -102,66 +125,96 @@ class Evidence:
         failed = bare & opening & ((packets <= 2) | repeated | retried)
         failed |= bare & (flags & (SYN | ACK | RST) == 0) & (packets <= 3) & repeated  # null, FIN and Xmas probes
         failed |= silent & (flags & (ACK | RST) == 0)
-        stray = ~failed & (silent | (bare & (flags & SYN == 0) & (packets <= 2)))
+        stray = ~failed & (flags & SYN == 0) & (silent | (bare & (packets <= 2)))
         completed = ~failed & ~stray & (~bare | (packets > 2)) & ~(self.reply & repeated & bare)
         asked = self._headers.tcp & ~self.reply
         return asked & failed, asked & stray, self._headers.tcp & completed
 
     def _attempts(self, failed: Mask, stray: Mask, completed: Mask) -> dict[str, Weighed]:
         """Failures, and hints: flows that prove something only in far greater numbers."""
-        headers, udp = self._headers, self._udp
-        kind = headers.icmp_type
-        echo = headers.icmp & ((kind == 8) | (kind == 128) | (kind == 256))
+        headers, udp, flags = self._headers, self._udp, self._flags
+        kind, one_way, sampled = headers.icmp_type, headers.one_way, self._scale > 1
+        untyped = headers.icmp & (kind == 256)
+        echo = untyped | (headers.icmp & ((kind == 8) | (kind == 128)))
         echoed = headers.icmp & headers.reply & ((kind == 0) | (kind == 129))
         answered = self._answers > 0
+        everyday, streaming, arbitrary = map(self._on, (ports.EVERYDAY, ports.STREAMING, ports.ARBITRARY))
         # A one-way request does not say whether it was answered. It counts as a failure, which its reply excuses.
-        request = udp & ~self.reply & ~answered & ~ports.UNANSWERED.take(self.port)
-        everyday = udp & ports.EVERYDAY.take(self.port) & (self.port != 80)
-        streaming = ports.STREAMING.take(self.port)
+        request = udp & ~self.reply & ~answered & ~self._on(ports.UNANSWERED)
+        lookup = udp & everyday & (self.port != 80)
 
         # One record can hold a whole flood, so its packets in a minute weigh as flows do.
         per_minute = self._packets * (60 / np.fmax(self._seconds, 60))
         torrent = request & ~streaming & (self._packets >= 1000 * np.fmax(self._seconds, 1))
         load = per_minute * ((failed | echo) / np.float32(20) + torrent / np.float32(600))
-        oversized = (self._size > 512) & ~streaming
-        unsure = headers.one_way & request & ~torrent & ((everyday & ~oversized) | self._reflected)
-        failures = failed | (request & ~unsure) | (echo & (~answered | (load >= 10)))
+        conversation = streaming & (self._packets > 2) & (self._size != np.floor(self._size))
+        # A two-way exporter that has forgotten a request takes the late answer for a new attempt.
+        late = ~one_way & (request | (failed & (flags & ACK > 0)))
+        if late.any():
+            late &= ports.EVERYDAY.take(headers.client_port) & arbitrary & ~answered
+        unsure = late | self._reflected | (one_way & request & lookup & (streaming | ~(self._size > 512)))
+        unsure &= ~torrent
+        failures = ((failed | (request & ~conversation)) & ~unsure) | (echo & (~answered | (load >= 10)))
 
-        scale: Any = 1
-        if (self._flows["sampling_rate"].max() or 1) != 1:
-            scale = np.fmin(np.fmax(numbers(self._flows["sampling_rate"]), 1), MOST_UPSCALING)
-        weight = np.fmin(np.fmax(load, 1), 5000) * scale
-        # Four successes excuse a failure. A reply excuses two requests, since some replies are always missed.
-        succeeded = self._sampled & (completed | ((udp | echo) & answered))
-        everyday_reply = self._sampled & everyday & self.reply
-        other_reply = echoed | (udp & self.reply & ~everyday)
-        excuse = (
-            succeeded * np.float32(SAMPLE / 4) + everyday_reply * np.float32(2 * SAMPLE) + other_reply * 2
-        ) * scale
+        # The middle of a connection is all that sampling usually leaves of it, and counts double.
+        ongoing = headers.tcp & (flags & (SYN | RST | ACK) == ACK)
+        # With no flags a keepalive looks like a failed attempt, until its answer comes.
+        kept_alive = headers.tcp & self.reply & (flags == 0) & (self._size == KEEPALIVE_PACKET)
+        succeeded = completed | ((udp | echo) & answered)
+        # Successes are too many to send, so a sample stands for them. Each excuses half a failure; or four of them
+        # on an arbitrary port, where most peers have left. A reply excuses two requests, since some are always missed.
+        sparse = everyday & ~sampled
+        excusing = (succeeded | ongoing | kept_alive) & (self._one_in(16) | (self._one_in(4) & ~sparse))
+        excuse = np.uint8(2) << ongoing + np.uint8(2) * sparse + np.uint8(2) * kept_alive + np.uint8(3) * arbitrary
+        replies = echoed | (udp & self.reply & ~lookup)
+        excuse = excuse * ~replies + (np.uint8(2) << (sampled | arbitrary)) * replies
+        # Where nothing tells a request from a reply, each is both.
+        either = one_way & (untyped | (request & (headers.client_port == self.port)))
+
+        weight = np.fmin(np.fmax(load, 1), HEAVIEST_FLOW)
+        hints = (unsure & ~conversation) | (stray & ~sampled)
+        few = self._one_in(64)
+        asking = few & one_way & request & ~self._reflected & self._on(ports.REFLECTORS)
         return {
-            "failures": _weighed(failures, weight, succeeded | everyday_reply | other_reply, excuse),
-            "hints": _weighed(unsure | stray, scale, (succeeded & completed) | everyday_reply, excuse),
+            "failures": _weighed(failures, weight, excusing | replies, excuse, either & failures),
+            "hints": _weighed(hints, 1, few & (succeeded | (lookup & self.reply)), 2 * 64, asking, 2 * 64),
         }
 
-    def _logins(self, sessions: Mask, short: Mask) -> Weighed:
-        inbound = self._keep(sessions & ports.BACK_OFFICE.take(self.port), "src_ip", home=False)
-        sessions = (sessions & ports.REMOTE_ACCESS.take(self.port)) | self._keep(inbound, "dst_ip", home=True)
+    def _logins(self, sessions: Mask, short: Mask, home: Home) -> Weighed:
+        inbound = self._crossing(sessions & self._on(ports.BACK_OFFICE), "dst_ip", home)
+        sessions = inbound | (sessions & self._on(ports.REMOTE_ACCESS))
         tries = sessions & short & ~(self._answer_bytes > 2 * SHORT_SESSION_BYTES)
-        return _weighed(tries, 1, sessions & ~tries, 4)
+        check = self._on(ports.SSH) & (self._bytes < SSH_LOGIN_BYTES)
+        return _weighed(tries & ~check, 1, sessions & ~tries, 4)
 
-    def _beats(self, calls: Mask, flagged: Mask) -> Weighed:
-        calls = calls & (flagged | ~ports.BEATING.take(self.port))
-        rows = np.flatnonzero(self._keep(self._keep(calls, "dst_ip", home=False), "src_ip", home=True))
-        return Weighed(rows, np.ones(len(rows), np.int32))
-
-    def _keep(self, mask: Mask, end: str, *, home: bool) -> Mask:
-        """Narrow a mask by where one end is. Parsing addresses is dear, so this comes last."""
-        if len(rows := np.flatnonzero(mask)):
-            mask[rows] = at_home(self._flows[end].gather(rows), self._home).to_numpy() == home
+    def _crossing(self, mask: Mask, inner: str, home: Home) -> Mask:
+        """Narrow a mask to the flows that have only their `inner` end at home."""
+        for end, keys in self._ends.items():
+            if mask.any():
+                mask = home.narrow(mask, keys, self._flows[end], home=end == inner)
         return mask
 
+    def _on(self, table: Mask) -> Mask:
+        return table.take(self.port)
 
-def _weighed(evidence: Mask, weight: Any, excuses: Mask, excuse: Any) -> Weighed:
-    rows = np.flatnonzero(evidence | excuses)
-    weight, excuse = (value.take(rows) if np.ndim(value) else value for value in (weight, excuse))
-    return Weighed(rows, np.where(evidence.take(rows), weight, -excuse).astype(np.int32))
+    def _one_in(self, count: int) -> Mask:
+        return self._lot < 256 // count
+
+
+def _weighed(
+    evidence: Mask,
+    weight: Any,
+    excuses: Mask | bool = False,
+    excuse: Any = 0,
+    mirrored: Mask | bool = False,
+    mirrored_excuse: int = 2,
+) -> Weighed:
+    parts = [(evidence, weight), (excuses & ~evidence, excuse), (mirrored, mirrored_excuse)]
+    rows = [np.flatnonzero(mask) for mask, _ in parts]
+    weights = [
+        value.take(at) if np.ndim(value) else np.full(len(at), value)
+        for at, (_, value) in zip(rows, parts, strict=True)
+    ]
+    signed = np.concatenate(weights, dtype=np.int16, casting="unsafe")
+    signed[len(rows[0]) :] *= -1
+    return Weighed(np.concatenate(rows), signed, len(rows[2]))

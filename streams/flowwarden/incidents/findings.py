@@ -2,15 +2,18 @@
 
 import functools
 import hashlib
-from collections import defaultdict
-from collections.abc import Iterable
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from ipaddress import ip_address
 from typing import TypeVar
 
+import polars as pl
+
 from flowwarden.incidents.incident import EXAMPLES, Incident
 from flowwarden.incidents.keys import DAY, SECOND
-from flowwarden.incidents.rules import FAILING, FAMILIES, FLAGGED, FLOOD, SCAN, SCANNED_PORTS
+from flowwarden.incidents.rules import BEACONING, FAILING, FAMILIES, FLAGGED, FLOOD, SCAN, SCANNED_PORTS
+from flowwarden.networks import Network, at_home
 from flowwarden_model.replies import UDP
 
 T = TypeVar("T")
@@ -21,6 +24,10 @@ EXPLAINED_BY = {
     FAILING.name: {FLOOD.name, SCAN.name},
     FLAGGED.name: set(FAMILIES) - {FLAGGED.name},
 }
+# A host that keeps a beat with so many services is polling them.
+POLLED_SERVICES = 8
+# At least so many hosts, with at most so many packets a second from each and from all.
+REPORTERS, REPORTER_PACKETS, REPORTED_PACKETS = 10, 2, 1000
 
 
 @dataclass(frozen=True)
@@ -54,20 +61,18 @@ def name(incident: Incident) -> Finding:
     return Finding(incident, digest, behaviour, first.site, client, server, port or None, protocol)
 
 
-def explained(findings: list[Finding]) -> dict[str, str | None]:
+def explained(findings: list[Finding], home: tuple[Network, ...]) -> dict[str, str | None]:
     """The ids that are not to be shown, each with the id of the incident that holds its flows, if one does."""
     by_host: dict[tuple[str, bool, str | None], list[Finding]] = defaultdict(list)
-    for finding in findings:
+    hidden: dict[str, str | None] = dict.fromkeys(_ordinary(findings, home))
+    for finding in (finding for finding in findings if finding.id not in hidden):
         by_client = FAMILIES[finding.incident.family].by_client
         by_host[finding.site, by_client, finding.client if by_client else finding.server].append(finding)
         if not by_client and finding.client:
             by_host[finding.site, True, finding.client].append(finding)
-    hidden: dict[str, str | None] = {}
     for finding in findings:
         incident = finding.incident
-        if finding.protocol == UDP and incident.family == FLOOD.name and _is_group(finding.server):
-            hidden[finding.id] = None
-        elif families := EXPLAINED_BY.get(incident.family):
+        if finding.id not in hidden and (families := EXPLAINED_BY.get(incident.family)):
             hosts = {(True, example.client) for example in incident.examples}
             hosts |= {(False, example.server) for example in incident.examples}
             others = (other for host in hosts for other in by_host.get((finding.site, *host), ()))
@@ -75,6 +80,25 @@ def explained(findings: list[Finding]) -> dict[str, str | None]:
             if causes and (cause := _cause(incident, causes)):
                 hidden[finding.id] = cause
     return hidden
+
+
+def _ordinary(findings: list[Finding], home: tuple[Network, ...]) -> Iterator[str]:
+    """What passes a rule, but seen whole is how networks behave."""
+    beacons = [finding for finding in findings if finding.incident.family == BEACONING.name and finding.client]
+    beats = Counter((finding.site, finding.client) for finding in beacons)
+    yield from (finding.id for finding in beacons if beats[finding.site, finding.client] >= POLLED_SERVICES)
+    for finding in findings:
+        unanswered = finding.incident.family == FLOOD.name and finding.protocol == UDP
+        if unanswered and (_is_group(finding.server) or _is_reporting(finding.incident, home)):
+            yield finding.id
+
+
+def _is_reporting(incident: Incident, home: tuple[Network, ...]) -> bool:
+    """Many hosts at home that each send a little: to a collector, or to a resolver whose answers are not exported."""
+    rate = incident.packets / max((incident.last - incident.first) / SECOND, 1)
+    if incident.peer_count < REPORTERS or rate > min(REPORTER_PACKETS * incident.peer_count, REPORTED_PACKETS):
+        return False
+    return at_home(pl.Series([example.client for example in incident.examples]), home).all()
 
 
 def _cause(incident: Incident, others: list[Finding]) -> str | None:

@@ -44,7 +44,7 @@ class Incident(msgspec.Struct, array_like=True, eq=False):
     changed: float = 0
 
     def continues(self, other: "Incident") -> bool:
-        early, late = sorted((self, other), key=lambda incident: incident.first)
+        early, late = (self, other) if self.first <= other.first else (other, self)
         return late.first // DAY <= early.latest // DAY or late.first - early.latest < LONGEST_PAUSE
 
     def absorb(self, other: "Incident") -> None:
@@ -56,12 +56,18 @@ class Incident(msgspec.Struct, array_like=True, eq=False):
         self.bytes_ = min(self.bytes_ + other.bytes_, 1 << 62)
         if other.peer_hashes != self.peer_hashes:
             self.peer_hashes = peer_sketch(np.frombuffer(self.peer_hashes + other.peer_hashes, np.uint32))
-        bits = int.from_bytes(self.port_bits, "little") | int.from_bytes(other.port_bits, "little")
-        self.port_bits = bits.to_bytes(max(len(self.port_bits), len(other.port_bits)), "little")
-        self.add_examples(other.examples)
+        if other.port_bits != self.port_bits:
+            bits = int.from_bytes(self.port_bits, "little") | int.from_bytes(other.port_bits, "little")
+            self.port_bits = bits.to_bytes(max(len(self.port_bits), len(other.port_bits)), "little")
+        if self.examples:
+            self.add_examples(other.examples)
+        else:
+            self.examples = other.examples
 
-    def wants(self, rank: int) -> bool:
-        return len(self.examples) < EXAMPLES or rank < self.examples[-1].rank
+    @property
+    def worst_rank(self) -> int:
+        """A flow of lower rank is a better example than one that we have."""
+        return self.examples[-1].rank if len(self.examples) == EXAMPLES else (1 << 64) - 1
 
     def add_examples(self, examples: list[Example]) -> None:
         """Keep the lowest ranks, one for each tally: how far rows were summed before they came must not show."""
@@ -84,7 +90,7 @@ class Incident(msgspec.Struct, array_like=True, eq=False):
 
 def peer_sketch(hashes: NDArray[np.uint32]) -> bytes:
     ordered = np.sort(hashes)
-    return ordered[np.append(True, ordered[1:] != ordered[:-1])][:PEER_SKETCH].tobytes()
+    return ordered[:1].tobytes() + ordered[1:][ordered[1:] != ordered[:-1]][: PEER_SKETCH - 1].tobytes()
 
 
 def port_bits(ports: NDArray[np.uint16]) -> bytes:

@@ -20,7 +20,7 @@ def mix(*columns: NDArray[Any]) -> Keys:
     key = columns[0].astype(np.uint64)
     for column in columns[1:]:
         key *= _ODD
-        np.add(key, column, out=key, dtype=np.uint64, casting="unsafe")
+        key += column.view(np.uint64) if column.itemsize == 8 else column.astype(np.uint64)
     key *= _ODD
     return key
 
@@ -39,8 +39,3 @@ def host_keys(flows: pl.DataFrame, settings: DetectionSettings) -> tuple[Keys, K
         return sources, destinations
     site = sites(flows, settings).hash().to_numpy()
     return sources ^ site, destinations ^ site
-
-
-def numbers(column: pl.Series) -> NDArray[np.float32]:
-    """NaN where unknown, so that every comparison with it is false."""
-    return column.clip(upper_bound=1 << 50).cast(pl.Float32).to_numpy()

@@ -1,8 +1,5 @@
 """When an incident is opened, updated, closed and forgotten."""
 
-import time
-from dataclasses import replace
-
 import msgspec
 
 from flowwarden.incidents.clocks import Clocks
@@ -14,7 +11,7 @@ from flowwarden.incidents.ledger import Ledger
 from flowwarden.incidents.rules import FAILING, FLAGGED
 from flowwarden.settings.incidents import IncidentSettings
 
-MOST_INCIDENTS = 10_000
+MOST_INCIDENTS = 5000
 # These often turn out to be part of a scan or flood, so they wait some seconds for its proof.
 HELD_BACK = {FAILING.name: 3, FLAGGED.name: 3}
 # Seconds between an incident's updates: few while it is news, more as it ages.
@@ -23,6 +20,11 @@ SHORTEST_UPDATE, LONGEST_UPDATE = 2, 60
 CLOSING_DELAY = 5
 # Until then the same attack may resume under the same id.
 REMEMBERED = 1.5 * DAY / SECOND
+# About the CPU-seconds that a round spends on each incident, and on each that has changed or is written.
+LOOK_COST, CHANGE_COST = 2e-6, 1e-4
+# However many incidents there are, rounds take one part in so many of the time: with news, with growth, and idle.
+NEWS_SHARE, GROWTH_SHARE, IDLE_SHARE = 8, 50, 500
+LONGEST_WAIT = 10
 
 
 class Announcement(msgspec.Struct, array_like=True):
@@ -35,6 +37,8 @@ class Announcement(msgspec.Struct, array_like=True):
     withdrawn: bool
     opened_at: float
     written_at: float
+    # Without its examples. If the incident leaves the ledger, this is all there is to withdraw it with.
+    document: bytes
 
 
 class Lifecycle:
@@ -46,32 +50,31 @@ class Lifecycle:
         self._findings: dict[Incident, Finding] = {}
         self._hidden: dict[str, str | None] = {}
         self._noticed: dict[str, float] = {}
-        self._due = 0.0
+        self._last_round = self._cost = 0.0
 
     def step(self, now: float) -> tuple[list[Document], dict[str, Announcement]]:
         """The documents to write, and the announcements that change with them."""
-        if now < self._due:
+        if now < self._last_round + min(self._cost * self._share(), LONGEST_WAIT):
             return [], {}
-        began = time.thread_time()
-        self._refresh(now)
-        news = [
-            (finding, state, self._hidden.get(finding.id))
-            for finding in self._findings.values()
-            if (state := self._next_state(finding, now))
-        ]
-        news += self._superseded()
-        written = documents([(finding, state) for finding, state, _ in news], self._settings.home_networks)
+        changed = self._refresh(now)
+        findings = self._findings.values()
+        news = [(finding, state) for finding in findings if (state := self._next_state(finding, now))]
+        written = documents(news, self._settings.home_networks)
         changes: dict[str, Announcement] = {}
-        for document, (finding, state, successor) in zip(written, news, strict=True):
-            if successor:
-                document["flowwarden"]["merged_into"] = successor
+        for document, (finding, state) in zip(written, news, strict=True):
+            if withdrawn := finding.id in self._hidden:
+                _withdraw(document, self._hidden[finding.id])
             incident, before = finding.incident, self._announced.get(finding.id)
-            opened = before.opened_at if before else now
-            changes[finding.id] = self._announced[finding.id] = Announcement(
-                incident.family, incident.track, incident.flows, state == "close", bool(successor), opened, now
+            brief = msgspec.json.encode(document | {"flowwarden": document["flowwarden"] | {"examples": []}})
+            times = before.opened_at if before else now, now
+            changes[finding.id] = Announcement(
+                incident.family, incident.track, incident.flows, state == "close", withdrawn, *times, brief
             )
-        # However many incidents there are, looking after them takes a small share of the worker.
-        self._due = now + min(20 * (time.thread_time() - began), 10)
+        for key, said, heir in self._vanished():
+            written.append(_withdraw(msgspec.json.decode(said.document), heir))
+            changes[key] = msgspec.structs.replace(said, closed=True, withdrawn=True, written_at=now)
+        self._announced |= changes
+        self._last_round, self._cost = now, LOOK_COST * len(findings) + CHANGE_COST * (changed + len(written))
         return written, changes
 
     def forget(self, now: float) -> list[str]:
@@ -88,15 +91,23 @@ class Lifecycle:
             del self._announced[key]
         return forgotten
 
-    def _refresh(self, now: float) -> None:
-        # The ledger replaces an incident's object whenever it grows.
+    def _share(self) -> int:
+        if self._ledger.opened > self._last_round - max(HELD_BACK.values()):
+            return NEWS_SHARE
+        return GROWTH_SHARE if self._ledger.changed > self._last_round else IDLE_SHARE
+
+    def _refresh(self, now: float) -> int:
+        """Returns how many incidents have changed. The ledger replaces an incident's object whenever it grows."""
         known = self._findings
-        self._findings = {
-            incident: known.get(incident) or name(incident) for incident in self._ledger if incident.examples
-        }
-        if self._findings.keys() != known.keys():
-            self._hidden = explained(list(self._findings.values()))
-            self._noticed = {finding.id: self._noticed.get(finding.id, now) for finding in self._findings.values()}
+        findings = [known.get(incident) or name(incident) for incident in self._ledger if incident.examples]
+        changed = sum(finding.incident not in known for finding in findings)
+        if changed or len(findings) != len(known):
+            # Another release of polars may number the same hosts anew. Their latest track then takes over the id.
+            by_id = {finding.id: finding for finding in sorted(findings, key=lambda it: it.incident.changed)}
+            self._findings = {finding.incident: finding for finding in by_id.values()}
+            self._hidden = explained(list(by_id.values()), self._settings.home_networks)
+            self._noticed = {key: self._noticed.get(key, now) for key in by_id}
+        return changed
 
     def _next_state(self, finding: Finding, now: float) -> str | None:
         incident, before = finding.incident, self._announced.get(finding.id)
@@ -116,18 +127,13 @@ class Lifecycle:
         ended = incident.last + quiet * SECOND
         return idle >= CLOSING_DELAY and all(self.clocks.passed(e.exporter, ended) for e in incident.examples)
 
-    def _superseded(self) -> list[tuple[Finding, str, str | None]]:
-        """An id holds the day on which its incident began, so late flows from the day before replace it."""
+    def _vanished(self) -> list[tuple[str, Announcement, str | None]]:
+        """Late flows can disprove an incident, or move its start to the day before, which gives it another id."""
         gone = {key: said for key, said in self._announced.items() if key not in self._noticed and not said.withdrawn}
         if not gone:
             return []
-        by_age = sorted(self._findings.values(), key=lambda finding: finding.incident.changed)
-        heirs = {(finding.incident.family, finding.incident.track): finding for finding in by_age}
-        return [
-            (replace(heir, id=key), "close", heir.id)
-            for key, said in gone.items()
-            if (heir := heirs.get((said.family, said.track)))
-        ]
+        heirs = {(finding.incident.family, finding.incident.track): finding.id for finding in self._findings.values()}
+        return [(key, said, heirs.get((said.family, said.track))) for key, said in gone.items()]
 
     def _is_settled(self, incident: Incident) -> bool:
         finding = self._findings.get(incident)
@@ -135,3 +141,8 @@ class Lifecycle:
             return True
         said = self._announced.get(finding.id)
         return said is not None and said.closed and said.flows == incident.flows
+
+
+def _withdraw(document: Document, successor: str | None) -> Document:
+    document["flowwarden"] |= {"state": "close", "withdrawn": True} | ({"merged_into": successor} if successor else {})
+    return document

@@ -1,6 +1,5 @@
-"""What a worker tells the merging agent about its flows: sums by pair of hosts, service and second."""
+"""What a worker tells the merging agent about its flows."""
 
-import io
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -10,127 +9,111 @@ import polars as pl
 
 from flowwarden.flow import FLOW_SCHEMA
 from flowwarden.incidents.evidence import Evidence, Weighed
-from flowwarden.incidents.keys import SECOND, mix
+from flowwarden.incidents.home import Home
+from flowwarden.incidents.keys import DAY
+from flowwarden.incidents.tallies import COLUMNS, IDENTITY, Packed, Rows, Tallies, tally_keys
 from flowwarden.settings.incidents import DetectionSettings
 
-# Flows summed at once: enough to spread the fixed cost, few enough to stay in the processor's cache.
-CHUNK = 32_768
-# A tally names its hosts by number only. Addresses come from the one flow in four that travels whole, by its rank.
-EXAMPLE_RANKS = 1 << 62
+# Flows summed at once: enough to spread the fixed cost, few enough for a tally to count them in 16 bits.
+CHUNK = 49_152
+# A tally names its hosts by number only. Addresses come from the one flow in so many that travels whole.
+SHOWN_ONE_IN = {"failures": 4, "hints": 64, "logins": 4, "beats": 2, "verdicts": 2}
 LONGEST_TEXT = 128
 CLOCK_READINGS = 32
 # From 1970 to 9000: what lies outside cannot be written as a date once a duration is added.
-LATEST = 7030 * 365 * 86_400 * SECOND
+LATEST = 7030 * 365 * DAY
 
-_SUMS = ("flows", "attacks", "packets", "bytes", "weight")
-_IDENTITY = ("client", "server", "port", "protocol", "bulk")
+Readings = list[tuple[str | None, int]]
 
 
-@dataclass(frozen=True)
-class Tallies:
-    """Rules give the same answer however far `rows` have been summed, which is why order does not matter."""
+class _Message(msgspec.Struct, array_like=True, tag=1):
+    """The tag is the format's version."""
 
-    rows: pl.DataFrame
-    examples: pl.DataFrame
-
-    def to_bytes(self) -> tuple[bytes, bytes]:
-        return _ipc(self.rows), _ipc(self.examples)
-
-    @classmethod
-    def from_bytes(cls, parts: tuple[bytes, bytes]) -> "Tallies":
-        return cls(*(pl.read_ipc_stream(part) for part in parts))
+    pools: dict[str, Packed]
+    readings: Readings
 
 
 @dataclass(frozen=True)
 class Summary:
     pools: dict[str, Tallies]
     # A few flows' exporters and start times, from which each exporter's clock is read.
-    readings: list[tuple[str | None, int]]
+    readings: Readings
 
     def to_bytes(self) -> bytes:
-        return msgspec.msgpack.encode(({name: pool.to_bytes() for name, pool in self.pools.items()}, self.readings))
+        return msgspec.msgpack.encode(_Message({name: pool.pack() for name, pool in self.pools.items()}, self.readings))
 
     @classmethod
-    def from_bytes(cls, message: bytes) -> "Summary":
-        shape = tuple[dict[str, tuple[bytes, bytes]], list[tuple[str | None, int]]]
-        pools, readings = msgspec.msgpack.decode(message, type=shape)
-        return cls({name: Tallies.from_bytes(parts) for name, parts in pools.items()}, readings)
+    def from_bytes(cls, content: bytes) -> "Summary":
+        message = msgspec.msgpack.decode(content, type=_Message)
+        return cls({name: Tallies.unpack(packed) for name, packed in message.pools.items()}, message.readings)
 
 
 def usable(flows: pl.DataFrame) -> pl.Series:
     """Whether a flow has both addresses and a start time."""
     start = flows["start"].to_physical()
-    timed = ((start >= 0) & (start < LATEST)).fill_null(False)
-    return timed & flows["src_ip"].is_not_null() & flows["dst_ip"].is_not_null()
-
-
-def summarise(flows: pl.DataFrame, settings: DetectionSettings, trusted: bool) -> Iterator[Summary]:
-    """Every flow must be `usable`. Verdicts are read from an `attack` column, if there is one."""
-    for chunk in flows.iter_slices(CHUNK):
-        evidence = Evidence(chunk, settings)
-        pools = {name: rows for name, rows in evidence.pools(trusted).items() if len(rows.rows)}
-        exporters, step = chunk["exporter"], chunk.height // CLOCK_READINGS + 1
-        readings = zip(_shortened(exporters.gather_every(step)), evidence.start[::step].tolist(), strict=True)
-        yield Summary({name: _tallies(chunk, evidence, rows) for name, rows in pools.items()}, list(readings))
-
-
-def tally_keys(rows: pl.DataFrame) -> pl.Series:
-    columns = [rows[name].to_numpy() for name in _IDENTITY]
-    return pl.Series("tally", mix(*columns, rows["weight"].to_numpy() > 0, rows["first"].to_numpy() // SECOND))
-
-
-def _tallies(flows: pl.DataFrame, evidence: Evidence, weighed: Weighed) -> Tallies:
-    at, weights = weighed.rows, weighed.weights
-    # A heavy flow may prove an incident alone, so it is always an example.
-    ranks = evidence.rank.take(at) >> (weights > 10).astype(np.uint8) * 2
-    rows = pl.DataFrame(
-        {
-            "client": evidence.client.take(at),
-            "server": evidence.server.take(at),
-            "port": evidence.port.take(at),
-            "protocol": evidence.protocol.take(at).astype(np.uint8),
-            "bulk": evidence.bulk.take(at).view(np.uint8),
-            "first": evidence.start.take(at),
-            "flows": np.ones(len(at), np.uint16),
-            "attacks": evidence.attack.take(at).astype(np.uint16),
-            "weight": weights,
-            "rank": ranks,
-            **evidence.volume(at),
-        }
+    return (
+        (start >= 0)
+        & (start < LATEST)
+        & start.is_not_null()
+        & flows["src_ip"].is_not_null()
+        & flows["dst_ip"].is_not_null()
     )
-    carried = (ranks < EXAMPLE_RANKS) & (weights > 0)
-    # Summing costs more than it saves unless most rows repeat, as they do in a flood from one host.
-    if rows.height > 256 and (keys := tally_keys(rows)).approx_n_unique() < rows.height / 2:  # type: ignore[operator]
-        rows, at = _summed(rows.with_columns(keys, at=at))
-        ranks = rows["rank"].to_numpy()
-        # Many copies of one record share one rank, and so one chance to be an example.
-        carried = ((ranks < EXAMPLE_RANKS) | (rows["flows"].to_numpy() >= 32)) & (rows["weight"].to_numpy() > 0)
-    chosen = at[carried]
-    examples = flows[FLOW_SCHEMA.names()][chosen].hstack(
-        [pl.Series("rank", ranks[carried]), pl.Series("reply", evidence.reply.take(chosen))]
-    )
-    texts = [_shortened(examples[name]) for name in ("exporter", "id", "label")]
-    return Tallies(rows.hstack([pl.Series("example", carried)]), examples.with_columns(texts))
 
 
-def _summed(rows: pl.DataFrame) -> tuple[pl.DataFrame, np.ndarray]:
-    summed = rows.group_by("tally").agg(
-        pl.col(_IDENTITY).first(),
-        pl.col(_SUMS).sum(),
+class Summariser:
+    def __init__(self, settings: DetectionSettings) -> None:
+        self._settings = settings
+        self._home = Home(settings.home_networks)
+
+    def summarise(self, flows: pl.DataFrame, trusted: bool) -> Iterator[Summary]:
+        """Every flow must be `usable`. Verdicts are read from an `attack` column, if there is one."""
+        for chunk in flows.iter_slices(CHUNK):
+            evidence = Evidence(chunk, self._settings)
+            whole = pl.DataFrame([chunk[name] for name in FLOW_SCHEMA])
+            pools = {
+                name: _tallies(whole, evidence, weighed, SHOWN_ONE_IN[name])
+                for name, weighed in evidence.pools(self._home, trusted).items()
+                if len(weighed.rows)
+            }
+            at = np.arange(0, chunk.height, chunk.height // CLOCK_READINGS + 1)
+            exporters = [name and name[:LONGEST_TEXT] for name in chunk["exporter"][at].to_list()]
+            yield Summary(pools, list(zip(exporters, evidence.start[at].tolist(), strict=True)))
+
+
+def _tallies(flows: pl.DataFrame, evidence: Evidence, weighed: Weighed, one_in: int) -> Tallies:
+    rows, at = evidence.rows(weighed), weighed.rows
+    # A heavy flow may prove an incident alone, so it is always shown.
+    ranks = evidence.rank.take(at) >> (weighed.weights > 10).view(np.uint8) * np.uint8(2)
+    if _repetitive(rows):
+        rows = _summed(rows | {"rank": ranks, "at": at})
+        ranks, at = rows.pop("rank"), rows.pop("at")
+    # Many copies of one record share one rank, and so one chance to be shown.
+    rows["shown"] = ((ranks < (1 << 64) // one_in) | (rows["flows"] >= 32)) & (rows["weight"] > 0)
+    shown = np.flatnonzero(rows["shown"])
+    at = at.take(shown)
+    examples = flows[at].hstack([pl.Series("rank", ranks.take(shown)), pl.Series("reply", evidence.reply.take(at))])
+    # Whoever writes to the flow topic chooses the texts, and must not be able to make a summary too large to send.
+    return Tallies(rows, shortened(examples) if examples.estimated_size() > 400 * examples.height else examples)
+
+
+def shortened(flows: pl.DataFrame) -> pl.DataFrame:
+    return flows.with_columns(pl.col(pl.String).str.head(LONGEST_TEXT))
+
+
+def _repetitive(rows: Rows) -> bool:
+    """Summing costs more than it saves unless most rows repeat, as they do in a flood from one host."""
+    if len(rows["first"]) < 256:
+        return False
+    return pl.Series(tally_keys(rows)).approx_n_unique() < len(rows["first"]) / 2  # type: ignore[operator]
+
+
+def _summed(rows: Rows) -> Rows:
+    table = pl.DataFrame(rows | {"tally": tally_keys(rows), "last": rows["first"] + rows["length"]})
+    summed = table.group_by("tally").agg(
+        pl.col(IDENTITY).first(),
+        pl.col("flows", "attacks", "packets", "bytes").sum(),
         pl.col("first", "rank").min(),
-        pl.col("last").max(),
         pl.col("at").get(pl.col("rank").arg_min()),
+        length=pl.col("last").max() - pl.col("first").min(),
     )
-    schema = rows.drop("tally", "at").schema
-    return summed[schema.names()].cast(schema), summed["at"].to_numpy()
-
-
-def _shortened(texts: pl.Series) -> pl.Series:
-    """Whoever writes to the flow topic chooses these, and must not be able to make a summary too large to send."""
-    return texts.str.head(LONGEST_TEXT) if (texts.str.len_bytes() > LONGEST_TEXT).any() else texts
-
-
-def _ipc(table: pl.DataFrame) -> bytes:
-    buffer = io.BytesIO()
-    table.write_ipc_stream(buffer, compat_level=pl.CompatLevel.oldest())
-    return buffer.getvalue()
+    return {name: summed[name].to_numpy().astype(COLUMNS.get(name, column.dtype)) for name, column in rows.items()}

@@ -8,7 +8,7 @@ from flowwarden import metrics
 from flowwarden.broker.sender import Outgoing
 from flowwarden.flow import FLOW_SCHEMA
 from flowwarden.incidents.keys import SECOND, sites
-from flowwarden.incidents.summary import CHUNK, summarise, usable
+from flowwarden.incidents.summary import CHUNK, Summariser, usable
 from flowwarden.incidents.topics import SHARDS, summary_topic
 from flowwarden.registry.serving import Serving
 from flowwarden.settings import Settings
@@ -19,6 +19,7 @@ _COLUMNS = [*FLOW_SCHEMA, "attack"]
 class SummaryTap:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
+        self._summariser = Summariser(settings)
         self._waiting: list[pl.DataFrame] = []
         self._waiting_flows = 0
         self._trusted = False
@@ -52,7 +53,7 @@ class SummaryTap:
         for shard, part in self._by_shard(flows).items():
             self._summaries += [
                 Outgoing(summary_topic(self._settings), summary.to_bytes(), b"%d" % shard, shard)
-                for summary in summarise(part, self._settings, self._trusted)
+                for summary in self._summariser.summarise(part, self._trusted)
             ]
 
     def _by_shard(self, flows: pl.DataFrame) -> dict[int, pl.DataFrame]:

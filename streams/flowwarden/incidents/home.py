@@ -1,0 +1,30 @@
+"""Which hosts are at home. Parsing an address is the dearest step there is, so the answers are remembered."""
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from flowwarden.incidents.keys import Keys
+from flowwarden.networks import Network, at_home
+
+REMEMBERED = 1 << 18
+
+
+class Home:
+    def __init__(self, networks: tuple[Network, ...]) -> None:
+        self._networks = networks
+        # A host's key, with the answer for its lowest bit.
+        self._answers = np.zeros(REMEMBERED, np.uint64)
+
+    def narrow(self, mask: NDArray[np.bool_], keys: Keys, addresses: pl.Series, *, home: bool) -> NDArray[np.bool_]:
+        """The part of `mask` whose address is at home, or is not."""
+        rows = np.flatnonzero(mask)
+        keys = keys.take(rows)
+        places = (keys % REMEMBERED).view(np.intp)
+        answers = self._answers.take(places)
+        if len(new := np.flatnonzero(answers ^ keys > 1)):
+            answers[new] = keys[new] >> 1 << 1 | at_home(addresses[rows[new]], self._networks).to_numpy()
+            self._answers[places[new]] = answers[new]
+        narrowed = np.zeros_like(mask)
+        narrowed[rows] = answers & 1 == home
+        return narrowed
