@@ -7,46 +7,19 @@ import statistics
 import subprocess
 import sys
 import time
-from dataclasses import replace
-from datetime import UTC, datetime
 from pathlib import Path
 
 import click
-import numpy as np
-import polars as pl
 
 import flowwarden_model
-from flowwarden.demo.traffic import office_flows
+from benchmarks.records import varied_flows
 from flowwarden.formats import flow_lines
+from office import flagging
 
 FOLDER = Path(__file__).parent.parent / "results/files"
 PANDAS = [sys.executable, Path(__file__).with_name("peers") / "pandas_score.py"]
 ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS"), "1")
 SMALL = 1000
-
-
-def varied_flows(count):
-    """Office traffic with its sizes, times and client ports scattered, so that hardly any two rows are alike."""
-    random = np.random.default_rng(0)
-    flows = office_flows(datetime(2025, 3, 3, tzinfo=UTC)).sample(count, with_replacement=True, seed=0)
-
-    def scattered(name):
-        return (pl.col(name) * random.uniform(1, 1.5, count)).cast(pl.Int64) + random.integers(0, 40, count)
-
-    return flows.drop("label").with_columns(
-        pl.col("start") + pl.duration(microseconds=pl.Series(random.integers(0, 10**9, count))),
-        (pl.col("duration") + random.uniform(0, 1, count)).round(6),
-        scattered("src_bytes"),
-        src_port=pl.Series(random.integers(32_768, 61_000, count), dtype=pl.UInt16),
-        id=pl.int_range(count).cast(pl.String),
-        label=pl.lit(None, pl.String),
-    )
-
-
-def flagging(flows, share):
-    """The shipped model, with a threshold that this share of the flows is over."""
-    model = flowwarden_model.load(device="cpu")
-    return replace(model, threshold=float(np.quantile(model.score(flows).score, 1 - share)))
 
 
 def run(command):
@@ -65,7 +38,7 @@ def run(command):
 def main(rows, runs):
     FOLDER.mkdir(parents=True, exist_ok=True)
     flows = varied_flows(rows)
-    flagging(flows, 0.01).save(model := FOLDER / "model.safetensors")
+    flagging(flowwarden_model.load(device="cpu"), flows, 0.01).save(model := FOLDER / "model.safetensors")
     for name, part in (("large", flows), ("small", flows.head(SMALL))):
         part.drop("label").write_csv(FOLDER / f"{name}.csv")
         (FOLDER / f"{name}.jsonl").write_bytes(flow_lines(part))

@@ -9,7 +9,7 @@ from datetime import timedelta
 
 import msgspec
 
-from flowwarden.alerts.phrases import flow_phrase, flow_value
+from flowwarden.alerts.phrases import flow_comparison, flow_phrase
 from flowwarden.alerts.reasons import UNNAMED, Reasons
 from flowwarden.alerts.vocabulary import CATEGORY, ECS_VERSION, EPOCH, SEVERITIES, TRANSPORTS
 from flowwarden.networks import direction
@@ -28,7 +28,7 @@ TURNED = {"inbound": "outbound", "outbound": "inbound"}
 ICMP_ANSWERS = {8: 0, 0: 8, 13: 14, 14: 13, 15: 16, 16: 15, 10: 9, 9: 10, 17: 18, 18: 17}
 
 encode = msgspec.json.Encoder().encode
-phrase, usually = functools.lru_cache(1 << 16)(flow_phrase), functools.lru_cache(1 << 16)(flow_value)
+phrase, usually = functools.lru_cache(1 << 16)(flow_phrase), functools.lru_cache(1 << 16)(flow_comparison)
 reasons_of = functools.cache(Reasons)
 
 
@@ -74,7 +74,7 @@ def documents(flagged, model):
         way = TURNED.get(way, way) if reply else way
         when = EPOCH + timedelta(microseconds=start)
         fields = [(reasons.fields[at], value) for at, value in zip(positions, values, strict=True) if at != UNNAMED]
-        clauses = [f"{phrase(it, value)} (usually {usually(it, model.usual[usual][it])})" for it, value in fields]
+        clauses = [phrase(it, value) + usually(it, model.usual[usual][it]) for it, value in fields]
         level = 1 + (opinion == AGREE) - (opinion == DISAGREE) + (way in ("internal", "outbound"))
         service = f" port {server['port']}" if "port" in server else ""
         event = known(

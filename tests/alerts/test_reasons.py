@@ -6,7 +6,7 @@ import polars as pl
 import pytest
 
 from alert_samples import START, alerts, table
-from flowwarden.alerts.phrases import flow_phrase
+from flowwarden.alerts.phrases import flow_comparison, flow_phrase
 from flowwarden.alerts.reasons import UNNAMED, Reasons
 from flowwarden.demo.traffic import office_flows
 from flowwarden.files import FlowFiles
@@ -93,3 +93,10 @@ def test_a_table_model_gives_alerts_with_reasons_from_its_own_columns():
 )
 def test_values_are_put_in_plain_units(field, value, phrase):
     assert flow_phrase(field, value) == phrase
+
+
+def test_a_comparison_quotes_no_random_port_and_nothing_unknown():
+    assert flow_comparison("service_port", 443.0) == " (usually 443)"
+    assert flow_comparison("service_port", 57_732.0) == " (usually 32768 or above)"
+    assert flow_comparison("client_port", 40_000.0) == " (usually 32768-49151)"
+    assert flow_comparison("tcp_flags", None) == ""

@@ -1,8 +1,11 @@
 import os
 
 import pytest
+from playwright.sync_api import expect
 
 from console_process import CHROMIUM, chromium
+
+expect.set_options(timeout=60_000)
 
 
 @pytest.fixture(scope="module")

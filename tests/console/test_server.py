@@ -21,8 +21,6 @@ MARKUP = "<img src=x onerror=document.title='ran'></code><script>document.title=
 TOKEN = "correct horse battery staple"
 SUPPRESS = json.dumps({"port": "22", "note": "from another site"})
 
-expect.set_options(timeout=60_000)
-
 
 def changed(incident, key, **ours):
     incident = copy.deepcopy(incident)

@@ -13,6 +13,10 @@ _STATES = {
     "unanswered": ("answered", "no answer"),
     "view": ("a two-way record", "a one-way request", "a one-way reply"),
 }
+_PORT_RANGES = {
+    "client_port": ((49_152, "49152 or above"), (32_768, "32768-49151"), (1024, "1024-32767"), (1, "below 1024")),
+    "service_port": ((32_768, "32768 or above"),),
+}
 # From the largest down: the least value that each unit is used for, and its size.
 _UNITS = {
     "bytes": ((1e9, "GB"), (1e6, "MB"), (1e3, "kB"), (1, "B")),
@@ -26,11 +30,11 @@ def is_quantity(field: str) -> bool:
 
 
 def flow_phrase(field: str, value: Value) -> str:
-    text = flow_value(field, value)
+    text = _flow_value(field, value)
     return text if field in _STATES and text != "unknown" else f"{_GROUPS[field].words} {text}"
 
 
-def flow_value(field: str, value: Value) -> str:
+def _flow_value(field: str, value: Value) -> str:
     if not isinstance(value, float) or not math.isfinite(value):
         return "none" if field.endswith("_port") else "unknown"
     if field in _STATES:
@@ -47,14 +51,30 @@ def flow_value(field: str, value: Value) -> str:
     return _number(value)
 
 
+def flow_comparison(field: str, usual: Value) -> str:
+    """What follows a phrase. Of a port that a system drew at random, only the range is worth telling."""
+    text = _flow_value(field, usual)
+    if field in _PORT_RANGES and text.isdigit():
+        text = next((words for least, words in _PORT_RANGES[field] if int(text) >= least), text)
+    return _usually(text)
+
+
+def column_comparison(_: str, usual: Value) -> str:
+    return _usually(_column_value(usual))
+
+
 def column_phrase(field: str, value: Value) -> str:
-    return f"{field.strip()} {column_value(field, value)}"
+    return f"{field.strip()} {_column_value(value)}"
 
 
-def column_value(_: str, value: Value) -> str:
+def _column_value(value: Value) -> str:
     if isinstance(value, str):
         return value[:60] or "empty"
     return "unknown" if value is None or not math.isfinite(value) else _number(value)
+
+
+def _usually(text: str) -> str:
+    return "" if text == "unknown" else f" (usually {text})"
 
 
 def _number(value: float) -> str:

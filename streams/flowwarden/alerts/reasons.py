@@ -28,15 +28,15 @@ class Reasons:
         # A one-way record is not suspicious for differing from a two-way one.
         self._attribution = Attribution(inputs, usual, alike=None if model.columns else "view")
         self.fields = self._attribution.fields
-        phrase, value = (
-            (phrases.column_phrase, phrases.column_value)
+        phrase, comparison = (
+            (phrases.column_phrase, phrases.column_comparison)
             if model.columns
-            else (phrases.flow_phrase, phrases.flow_value)
+            else (phrases.flow_phrase, phrases.flow_comparison)
         )
         self._words = phrase
         self._phrase = functools.lru_cache(1 << 16)(self._put_in_words)
         self._quantities = np.array([bool(model.columns) or phrases.is_quantity(name) for name in self.fields])
-        usually = [f" (usually {value(name, row.get(name))})" for row in model.usual for name in self.fields]
+        usually = [comparison(name, row.get(name)) for row in model.usual for name in self.fields]
         endings = [ending + more for ending in usually or [""] * len(self.fields) for more in ("", "; ")]
         self._endings = Words([*endings, ""])
 

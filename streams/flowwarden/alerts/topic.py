@@ -36,8 +36,8 @@ def scan(
     A topic that does not exist yields nothing.
     """
     with closing(clients.consumer(settings, _OPTIONS)) as consumer:
+        numbers = clients.partitions(settings, consumer, topic)
         try:
-            numbers = consumer.list_topics(topic, clients.CONNECT_TIMEOUT).topics[topic].partitions
             spans = {
                 number: consumer.get_watermark_offsets(TopicPartition(topic, number), clients.CONNECT_TIMEOUT)
                 for number in numbers

@@ -31,6 +31,7 @@ from flowwarden_model.model import Model
 
 POINTS = 60
 ALERTS_OF_A_PARTITION = 200
+GONE = "that incident or alert is no longer on its topic"
 
 Kind = Literal["incidents", "alerts"]
 
@@ -64,6 +65,16 @@ class Removal(msgspec.Struct, forbid_unknown_fields=True):
     id: str
 
 
+class Reviewed(msgspec.Struct, gc=False):
+    brief: Brief
+    mark: feedback.Mark | None
+    suppression: str | None
+
+    @property
+    def line(self) -> Document:
+        return msgspec.structs.asdict(self.brief) | {"mark": self.mark, "suppression": self.suppression}
+
+
 class Desk:
     def __init__(self, settings: Settings, registry: Registry, incidents: IncidentList) -> None:
         self._settings = settings
@@ -73,6 +84,7 @@ class Desk:
         self._suppressor = Suppressor(self._feed)
         self._writer = AlertWriter(settings.model_copy(update={"alert_schema": "ecs", "reasons": True}))
         self._model = functools.lru_cache(2)(self._load)
+        self._message = functools.lru_cache(64)(self._read)  # an open page asks again every few seconds
 
     def overview(self, span: Span) -> Document:
         history, store, now = self._registry.history(), self._registry.store, time.time()
@@ -106,16 +118,16 @@ class Desk:
             if (search.show != "open" or brief.state != "close")
             and (not words or all(word in brief.message.casefold() or brief.id.startswith(word) for word in words))
         )
-        lines = self._reviewed(found)
+        reviewed = self._reviewed(found)
         if search.show == "unreviewed":
-            lines = (line for line in lines if not line["mark"] and not line["suppression"])
-        page = list(itertools.islice(lines, search.limit + 1))
+            reviewed = (it for it in reviewed if not it.mark and not it.suppression)
+        page = [it.line for it in itertools.islice(reviewed, search.limit + 1)]
         loading = search.kind == "incidents" and self._incidents.loading
         return {"lines": page[: search.limit], "more": len(page) > search.limit, "loading": loading}
 
     def detail(self, place: Place) -> Document:
         document, brief = self._fetch(place)
-        detail = {"document": document, **next(self._reviewed([brief]))}
+        detail = {"document": document, **next(self._reviewed([brief])).line}
         if not is_incident(document):
             return detail | {"flows": [document] if flows_of(document) else []}
         # The examples go through the model that is served now, which shows what learning has changed.
@@ -160,13 +172,13 @@ class Desk:
         model = self._registry.load(version) if version else None
         return model if model and not model.columns else open_model(None, "cpu")
 
-    def _reviewed(self, briefs: Iterable[Brief]) -> Iterator[Document]:
+    def _reviewed(self, briefs: Iterable[Brief]) -> Iterator[Reviewed]:
         """Each with its label's mark and the suppression that covers it, worked out only as far as they are read."""
         labels, briefs = self._feed.of(feedback.KIND), iter(briefs)
         while part := list(itertools.islice(briefs, 1000)):
             for brief, covering in zip(part, self._suppressor.covering([it.subject for it in part]), strict=True):
                 mark = labels[brief.id]["mark"] if brief.id in labels else None
-                yield msgspec.structs.asdict(brief) | {"mark": mark, "suppression": covering}
+                yield Reviewed(brief, mark, covering)
 
     def _latest_alerts(self) -> list[Brief]:
         batches = scan(self._settings, self._settings.alert_topic, last=ALERTS_OF_A_PARTITION)
@@ -182,8 +194,14 @@ class Desk:
         topic = self._settings.incident_topic if place.kind == "incidents" else self._settings.alert_topic
         where = self._incidents.get(place.id) if place.kind == "incidents" else place
         if where:
-            with contextlib.closing(scan(self._settings, topic, start={where.partition: where.offset})) as batches:
-                message = next((message for messages, _ in batches for message in messages), None)
-            if message and (document := parse(message.value())) and document["event"]["id"] == place.id:
-                return document, Brief.of(document, message)
-        raise UserError("it is no longer on its topic")
+            document, brief = self._message(topic, where.partition, where.offset)
+            if brief.id == place.id:
+                return document, brief
+        raise UserError(GONE)
+
+    def _read(self, topic: str, partition: int, offset: int) -> tuple[Document, Brief]:
+        with contextlib.closing(scan(self._settings, topic, start={partition: offset})) as batches:
+            message = next((message for messages, _ in batches for message in messages), None)
+        if message and (document := parse(message.value())):
+            return document, Brief.of(document, message)
+        raise UserError(GONE)

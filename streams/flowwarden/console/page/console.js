@@ -51,7 +51,9 @@ const refreshDetail = pane(
   (detail) => {
     const mark = (mark) => change("mark", { ...view.selected, id: detail.id, mark });
     const hint = empty("Choose an incident or an alert to see why it was raised.");
+    const unfolded = byId("detail").querySelector("details")?.open;
     show(byId("detail"), detail ? detailOf(detail, { mark, suppress: askToSuppress }) : hint);
+    if (unfolded) byId("detail").querySelector("details").open = true;
   },
 );
 
@@ -126,7 +128,7 @@ function openTab(name) {
 }
 
 async function keepFresh() {
-  if (!document.hidden && !byId("sign-in").open) await Promise.all([refreshSummary(), refreshList()]);
+  if (!document.hidden && !byId("sign-in").open) await refresh();
   setTimeout(keepFresh, view.loading ? 500 : 3000);
 }
 

@@ -29,7 +29,7 @@ export function detailOf(detail, { mark, suppress }) {
 }
 
 function facts({ event, flowwarden: ours, network = {}, threat, rule, observer }) {
-  const sample = (some = [], count) => some.slice(0, 4).join(", ") + (count > 4 ? ` and ${whole(count - 4)} more` : "");
+  const sample = (some = [], count) => some.slice(0, 3).join(", ") + (count > 3 ? ` +${whole(count - 3)}` : "");
   const volume = [ours.flows && `${whole(ours.flows)} flows`, network.bytes && bytes(network.bytes)];
   return [
     ["First seen (UTC)", event.start && time(event.start)],
@@ -43,8 +43,8 @@ function facts({ event, flowwarden: ours, network = {}, threat, rule, observer }
     ["Second opinion", ours.second_opinion],
     ["Model", rule?.version],
     ["Seen by", observer?.name],
-    ["Peers", sample(ours.peers, ours.peer_count)],
-    ["Ports", sample(ours.ports, ours.port_count)],
+    ["Peers", ours.peer_count > 1 && sample(ours.peers, ours.peer_count)],
+    ["Ports", ours.port_count > 1 && sample(ours.ports, ours.port_count)],
   ];
 }
 
