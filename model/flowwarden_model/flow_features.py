@@ -6,7 +6,18 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from flowwarden_model.replies import FIN, FIRST_EPHEMERAL, FIRST_REGISTERED, NO_PORT, PORT_RANK, RST, SYN, UDP, Headers
+from flowwarden_model.replies import (
+    FIN,
+    FIRST_EPHEMERAL,
+    FIRST_REGISTERED,
+    NO_PORT,
+    PORT_RANK,
+    RST,
+    SYN,
+    UDP,
+    Headers,
+    missing,
+)
 
 # Stored in every flow model. A change to any feature needs a new name, and this one must keep working.
 RECIPE = "flow-1"
@@ -89,7 +100,7 @@ def flow_features(flows: pl.DataFrame) -> NDArray[np.float32]:
     # Zeek records no PSH and AWS no plain ACK, which leaves these three.
     for name, flag in (("syn", SYN), ("fin", FIN), ("rst", RST)):
         out[_AT[name]] = headers.flags & flag != 0
-    out[_AT["flags_unknown"]] = headers.tcp & flows.get_column("tcp_flags").is_null().to_numpy()
+    out[_AT["flags_unknown"]] = headers.tcp & missing(flows, "tcp_flags")
     # Only the range of a client's port says anything: systems draw it from 32768 up, or from 49152 up.
     client_port = headers.client_port * (~headers.icmp & (headers.client_port != NO_PORT))
     out[_AT["client_port_low"]] = (client_port > 0) & (client_port < FIRST_REGISTERED)

@@ -33,7 +33,7 @@ class Headers:
         self.icmp_type = _integers(flows, "icmp_type", 256)
         flags = _integers(flows, "tcp_flags", 0)
         self.flags = flags * self.tcp
-        self.one_way: NDArray[np.bool_] = flows.get_column("dst_packets").is_null().to_numpy()
+        self.one_way: NDArray[np.bool_] = missing(flows, "dst_packets")
 
         source, destination = _integers(flows, "src_port", NO_PORT), _integers(flows, "dst_port", NO_PORT)
         self.reply = self.one_way
@@ -58,6 +58,15 @@ class Headers:
 def is_reply(flows: pl.DataFrame) -> NDArray[np.bool_]:
     """True for each one-way record whose source is the server. A two-way record is never a reply."""
     return Headers(flows).reply
+
+
+def missing(flows: pl.DataFrame, name: str) -> NDArray[np.bool_]:
+    """Where a numeric column is null. Polars' own `is_null` costs 0.1 ms however short the column."""
+    column = flows.get_column(name)
+    if column.null_count() in (0, flows.height):
+        return np.full(flows.height, column.null_count() > 0)
+    nulls: NDArray[np.bool_] = np.isnan(column.to_numpy())
+    return nulls
 
 
 def _integers(flows: pl.DataFrame, name: str, unknown: int) -> NDArray[np.int32]:

@@ -7,6 +7,9 @@ from sklearn.neighbors import NearestNeighbors
 from flowwarden_model.folded import Matrix
 from flowwarden_model.site.space import Vector
 
+# The `doubt` with which labels are spread over a site's flows.
+DOUBT = 0.05
+
 
 def similarity_graph(points: Matrix, neighbours: int = 10, width: float = 1.0) -> sparse.csr_array:
     """The paper's W, symmetric: exp(−d²/width²) between each point and its nearest neighbours, and 0 elsewhere."""

@@ -19,6 +19,7 @@ from flowwarden.broker.topics import ensure_topics, scoring_topics
 from flowwarden.console import tallies
 from flowwarden.decisions import DecisionFeed
 from flowwarden.incidents import agent as incidents
+from flowwarden.learning import stage as learning
 from flowwarden.registry import Registry
 from flowwarden.registry.serving import Serving
 from flowwarden.registry.watcher import Watcher
@@ -33,7 +34,7 @@ from flowwarden.worker.shadow import Shadow
 from flowwarden.worker.source import Source
 
 # Holds apply in this order.
-FEATURES: list[Callable[[Parts], None]] = [suppressions.attach, incidents.attach, tallies.attach]
+FEATURES: list[Callable[[Parts], None]] = [suppressions.attach, incidents.attach, learning.attach, tallies.attach]
 REPORT_INTERVAL = 1.0
 
 log = logging.getLogger(__name__)
@@ -86,12 +87,14 @@ class Worker:
         log.info("stopped")
 
     def _connect(self) -> None:
+        reported = None
         while not self._stopping.is_set():
             try:
                 ensure_topics(self._settings, self._parts.topics)
                 return self._registry.feed.start()
             except clients.Unavailable as error:
-                log.error("%s", error)
+                if reported != (reported := str(error)):
+                    log.error("%s", error)
                 self._stopping.wait(1)
         return None
 

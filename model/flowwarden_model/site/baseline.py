@@ -1,0 +1,82 @@
+"""Turns a site's flows, attacks and all, into a fair picture of normal. A row's `weight` is the flows it stands for."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from flowwarden_model.flow_features import service_keys
+from flowwarden_model.replies import Headers
+from flowwarden_model.site.space import Vector, thin
+from flowwarden_model.site.suspicion import failed
+
+# One client's use of one service counts for at most this share of the baseline.
+MOST_SHARE = 0.02
+_MOST_HELD = 2_000_000
+_SCAN_TARGETS = 20
+_HELD_BACK_EVERY = 5
+_RUN, _MOST_RUNS = 25, 2000
+
+
+def weighted(flows: pl.DataFrame) -> pl.DataFrame:
+    return flows if "weight" in flows.columns else flows.with_columns(weight=1.0)
+
+
+def thinned(flows: pl.DataFrame, most: int, random: np.random.Generator) -> pl.DataFrame:
+    """At most `most` rows that stand for all of them. A busy host and service gets fewer rows, of more weight."""
+    flows = weighted(flows)
+    if flows.height <= most:
+        return flows
+    weight = pl.col("weight")
+    crowd = pl.max_horizontal(weight.sum().over(host, "service") for host in ("client", "server"))
+    favour = parties(flows).with_columns(flows.get_column("weight")).select(crowd**-0.5).to_series().to_numpy()
+    kept, weights = thin(flows.get_column("weight").to_numpy() * favour, most, random)
+    return flows[kept].with_columns(weight=weights / favour[kept])
+
+
+def bounded(tables: Iterable[pl.DataFrame], random: np.random.Generator) -> pl.DataFrame:
+    """One table that stands for all of these, thinned as they come if they are too many to hold."""
+    held = pl.DataFrame()
+    for table in tables:
+        held = held.vstack(weighted(table))
+        if held.height > _MOST_HELD:
+            held = thinned(held, _MOST_HELD // 2, random)
+    return held.rechunk()
+
+
+def parties(flows: pl.DataFrame) -> pl.DataFrame:
+    """The `client`, `server` and `service` of each flow, whichever way the record points."""
+    headers = Headers(flows)
+    reply, source, destination = pl.Series(headers.reply), flows.get_column("src_ip"), flows.get_column("dst_ip")
+    return pl.DataFrame(
+        {
+            "client": destination.zip_with(reply, source),
+            "server": source.zip_with(reply, destination),
+            "service": service_keys(headers) << 9 | headers.protocol,
+        }
+    )
+
+
+def scanning(flows: pl.DataFrame) -> NDArray[np.bool_]:
+    """The failed flows of each client that mostly fails, at many targets. It finds scans too slow to be incidents."""
+    failure = pl.col("failed")
+    targets = pl.struct("server", "service").hash().filter(failure).n_unique()
+    scanner = ((targets >= _SCAN_TARGETS) & (failure.mean() > 0.5)).over("client") & pl.col("client").is_not_null()
+    return parties(flows).with_columns(failed=failed(flows)).select(scanner & failure).to_series().to_numpy()
+
+
+def fair_weights(flows: pl.DataFrame) -> Vector:
+    """Each row's say in what is normal, in rows: a flood from one host says no more than a busy everyday client."""
+    weight = pl.col("weight") / pl.col("weight").mean()
+    excess = weight.sum().over("client", "service") / (MOST_SHARE * pl.len())
+    capped = pl.when(pl.col("client").is_not_null() & (excess > 1)).then(weight / excess).otherwise(weight)
+    return parties(flows).with_columns(flows.get_column("weight")).select(capped).to_series().to_numpy()
+
+
+def held_back(flows: pl.DataFrame) -> NDArray[np.bool_]:
+    """Every fifth run of flows in time. Rows drawn singly would each have a twin from the same burst in training."""
+    run = max(min(_RUN, flows.height // 100), flows.height // _MOST_RUNS, 1)
+    rank = flows.get_column("start").to_physical().fill_null(0).rank("ordinal").to_numpy()
+    held: NDArray[np.bool_] = (rank - 1) // run % _HELD_BACK_EVERY == _HELD_BACK_EVERY - 1
+    return held

@@ -1,0 +1,188 @@
+"""Draws flows at random: the candidate detectors of negative selection, before the site's own flows censor them."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import polars as pl
+from numpy.typing import ArrayLike, NDArray
+
+from flowwarden_model.replies import ACK, FIN, ICMP, RST, SYN, TCP, UDP, Headers
+from flowwarden_model.site.space import Vector
+from flowwarden_model.site.suspicion import ATTACKED_TCP_PORTS
+from flowwarden_model.views import one_way
+
+# All that the features read. While flows are drawn, each is an array of floats with NaN for unknown.
+SHAPE = pl.Schema(
+    {
+        "duration": pl.Float64(),
+        **dict.fromkeys(("src_port", "dst_port"), pl.UInt16()),
+        **dict.fromkeys(("protocol", "tcp_flags", "icmp_type"), pl.UInt8()),
+        **dict.fromkeys(("src_packets", "src_bytes", "dst_packets", "dst_bytes"), pl.Int64()),
+    }
+)
+_ATTACKED_UDP_PORTS = (53, 69, 80, 123, 137, 161, 389, 1900, 5060, 11211)
+
+
+class Dice:
+    """Draws `count` values at a time."""
+
+    def __init__(self, count: int, random: np.random.Generator, services: NDArray[Any]) -> None:
+        self.count, self.random, self.services = count, random, services
+
+    def chance(self, share: float) -> NDArray[np.bool_]:
+        return self.random.random(self.count) < share
+
+    def among(self, values: ArrayLike) -> NDArray[Any]:
+        return self.random.choice(np.asarray(values), self.count)
+
+    def between(self, low: float, high: float) -> Vector:
+        return self.random.uniform(low, high, self.count)
+
+    def spread(self, low: float, high: float) -> Vector:
+        """Each order of magnitude is equally likely."""
+        return np.exp(self.between(np.log(low), np.log(high)))
+
+    def mix(self, *options: tuple[float, ArrayLike]) -> NDArray[Any]:
+        odds = np.array([weight for weight, _ in options], float)
+        chosen = self.random.choice(len(options), self.count, p=odds / odds.sum())
+        return np.asarray(np.choose(chosen, [np.asarray(values, float) for _, values in options]))
+
+    def factor(self, least: float, most: float) -> Vector:
+        return np.exp(self.among([-1, 1]) * self.spread(least, most))
+
+    def client_port(self) -> Vector:
+        return self.mix((6, self.between(32768, 61000)), (3, self.between(1024, 65535)), (0.3, self.between(1, 1023)))
+
+    def service(self, attacked: tuple[int, ...] = ATTACKED_TCP_PORTS, scattered: float = 1) -> Vector:
+        anywhere = self.mix((2, self.between(1, 1023)), (2, self.spread(1024, 32768)), (1, self.between(1024, 65535)))
+        return self.mix((2, self.among(attacked)), (1, self.among(self.services)), (scattered, anywhere))
+
+
+def archetypes(site: pl.DataFrame, count: int, random: np.random.Generator) -> pl.DataFrame:
+    """About `count` flows in the shapes that attacks take, as the site's exporters would record them."""
+    services = _services(site)
+    flows = pl.concat(draw(Dice(int(share * count) + 1, random, services)) for draw, share in _ARCHETYPES)
+    split = random.random(flows.height) < site.get_column("dst_packets").null_count() / site.height
+    flows = pl.concat([flows.filter(~split), one_way(flows.filter(split))])
+    # A field that the exporter leaves out must be missing here too, or that alone would tell the two apart.
+    tcp = site.filter(protocol=TCP)
+    donors = (tcp if tcp.height else site).sample(flows.height, with_replacement=True, seed=random.integers(2**31))
+    optional = ("duration", "src_port", "dst_port", *(("tcp_flags",) if tcp.height else ()))
+    return flows.with_columns(pl.when(donors[name].is_not_null()).then(pl.col(name)).alias(name) for name in optional)
+
+
+def mutations(parents: pl.DataFrame, site: pl.DataFrame, random: np.random.Generator) -> pl.DataFrame:
+    """Each of `parents` with a field or a few changed, by a little or a lot: these trace the edge of normal."""
+    dice = Dice(parents.height, random, _services(site))
+    fields = {name: parents.get_column(name).to_numpy().astype(np.float64) for name in SHAPE}
+    changed = random.random((7, dice.count)) < 0.15
+    changed[dice.among(range(7)), np.arange(dice.count)] = True
+    service, client, flags, src_size, dst_size, packets, duration = changed
+
+    def put(name: str, where: NDArray[np.bool_], values: ArrayLike) -> None:
+        fields[name] = np.where(where & ~np.isnan(fields[name]), values, fields[name])
+
+    reply = Headers(parents).reply
+    for port, where, values in (("dst_port", ~reply, dice.service()), ("src_port", reply, dice.service())):
+        put(port, service & where, values)
+    for port, where, values in (("src_port", ~reply, dice.client_port()), ("dst_port", reply, dice.client_port())):
+        put(port, client & where, values)
+    put("icmp_type", service, dice.among(range(20)))
+    put("tcp_flags", flags, dice.among(range(8)) + ACK)
+    put("duration", duration, dice.mix((1, dice.spread(0.01, 600)), (1, fields["duration"] * dice.factor(0.1, 3))))
+    both = dice.factor(0.03, 2)
+    for side, resized in (("src", src_size), ("dst", dst_size)):
+        count = fields[f"{side}_packets"]
+        size = fields[f"{side}_bytes"] / np.maximum(count, 1)
+        smallest = np.minimum(size, np.where(fields["protocol"] == TCP, 40, 28))
+        size = np.where(resized, np.clip(size * dice.factor(0.03, 2), smallest, np.maximum(size, 1500)), size)
+        more = np.rint(count * dice.mix((1, both), (1, dice.factor(0.03, 2))))
+        put(f"{side}_packets", packets & (count > 0), np.maximum(more, 1))
+        put(f"{side}_bytes", ~np.isnan(count), fields[f"{side}_packets"] * size)
+    return _table(fields, dice.count)
+
+
+def _probes(dice: Dice) -> pl.DataFrame:
+    tries = np.rint(dice.mix((4, 1), (1, 2), (1, 3), (1, dice.between(2, 8))))
+    answer = dice.mix((5, 0), (4, 40), (1, 44))  # silence, a refusal, or an open port
+    sent = (tries + (answer == 44), dice.among([40, 40, 44, 44, 48, 52, 60, 60]))
+    duration = (tries - 1) * dice.spread(0.001, 4) + (answer > 0) * dice.spread(1e-4, 0.3)
+    flags = np.where(answer > 0, SYN | RST | ACK, SYN)
+    return _flows(dice, TCP, dice.service(scattered=3), sent, (tries * (answer > 0), answer), duration, flags)
+
+
+def _short_sessions(dice: Dice) -> pl.DataFrame:
+    """Password guesses, exploits and web attacks."""
+    packets = 2 + dice.spread(1, 30)
+    sent = (packets, dice.between(42, 54) + dice.spread(2, 400))
+    received = (np.maximum(1, packets * dice.between(0.5, 1.3)), dice.between(42, 54) + dice.spread(2, 1400))
+    flags = SYN | ACK | dice.mix((6, FIN), (1.5, FIN | RST), (1.5, RST), (1, 0)).astype(int)
+    return _flows(dice, TCP, dice.service(scattered=0.7), sent, received, dice.spread(0.002, 120), flags)
+
+
+def _tcp_floods(dice: Dice) -> pl.DataFrame:
+    packets = dice.mix((3, dice.spread(1, 8)), (2, dice.spread(1, 1e5)))
+    sent = (packets, dice.mix((1, 40), (1, dice.between(40, 60)), (1, dice.spread(40, 1500))))
+    received = (dice.chance(0.3) * packets * dice.between(0, 1), dice.between(40, 60))
+    flags = dice.mix((1, SYN), (2, dice.among(range(32))))
+    return _flows(dice, TCP, dice.service(), sent, received, (packets > 1.5) * dice.spread(0.001, 120), flags)
+
+
+def _datagrams(dice: Dice) -> pl.DataFrame:
+    packets = dice.mix((7, dice.spread(1, 4)), (3, dice.spread(1, 1e5)))
+    sent, received = (packets, 27 + dice.spread(1, 1470)), (dice.chance(0.2) * packets, dice.spread(40, 1500))
+    duration = (packets > 1.5) * dice.spread(0.001, 120)
+    return _flows(dice, UDP, dice.service(_ATTACKED_UDP_PORTS, scattered=2), sent, received, duration)
+
+
+def _pings(dice: Dice) -> pl.DataFrame:
+    packets = dice.mix((7, dice.spread(1, 4)), (3, dice.spread(1, 1e4)))
+    size = dice.mix((1, 84), (1, 27 + dice.spread(1, 1470)))
+    protocol, received = dice.mix((4, ICMP), (1, dice.among(range(256)))), (packets * dice.chance(0.5), size)
+    flows = _flows(dice, protocol, np.nan, (packets, size), received, packets * dice.spread(0.001, 1))
+    icmp_type = pl.Series(dice.mix((3, 8), (2, dice.among(range(20))), (1, np.nan)), nan_to_null=True)
+    return flows.with_columns(src_port=pl.lit(None, pl.UInt16), icmp_type=icmp_type.cast(pl.UInt8))
+
+
+def _anything(dice: Dice) -> pl.DataFrame:
+    packets = dice.mix((3, dice.spread(1, 3000)), (1, dice.spread(1, 1e8)))
+    sent, received = (packets, dice.spread(40, 1500)), (packets * dice.factor(0.05, 3), dice.spread(40, 1500))
+    protocol, flags = dice.mix((3, TCP), (1, UDP)), dice.among(range(32))
+    return _flows(dice, protocol, dice.service(scattered=3), sent, received, dice.spread(0.001, 1e5), flags)
+
+
+_ARCHETYPES: tuple[tuple[Callable[[Dice], pl.DataFrame], float], ...] = (
+    (_probes, 0.26),
+    (_short_sessions, 0.34),
+    (_tcp_floods, 0.13),
+    (_datagrams, 0.1),
+    (_pings, 0.04),
+    (_anything, 0.13),
+)
+
+
+def _flows(
+    dice: Dice,
+    protocol: ArrayLike,
+    service: ArrayLike,
+    sent: tuple[ArrayLike, ArrayLike],
+    received: tuple[ArrayLike, ArrayLike],
+    duration: ArrayLike,
+    flags: ArrayLike = np.nan,
+) -> pl.DataFrame:
+    """`sent` and `received` are each a number of packets and their size."""
+    fields = {"protocol": protocol, "dst_port": service, "duration": duration, "tcp_flags": flags, "icmp_type": np.nan}
+    for side, (packets, size) in (("src", sent), ("dst", received)):
+        fields |= {f"{side}_packets": packets, f"{side}_bytes": np.rint(packets) * size}
+    return _table(fields | {"src_port": dice.client_port()}, dice.count)
+
+
+def _table(fields: dict[str, Any], count: int) -> pl.DataFrame:
+    columns = {name: np.broadcast_to(np.asarray(fields[name], float), count) for name in SHAPE}
+    rounded = {name: values if name == "duration" else np.rint(values) for name, values in columns.items()}
+    return pl.DataFrame(rounded, nan_to_null=True).cast(SHAPE, strict=False)
+
+
+def _services(site: pl.DataFrame) -> NDArray[np.int32]:
+    return np.minimum(Headers(site).service_port, 65535)

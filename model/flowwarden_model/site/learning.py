@@ -1,0 +1,136 @@
+"""From a site's flows, and any labels, to an ordinary MGNN model."""
+
+from dataclasses import asdict, dataclass, replace
+
+import numpy as np
+import polars as pl
+from numpy.typing import NDArray
+
+from flowwarden_model.architectures import Architecture
+from flowwarden_model.assembly import with_usual
+from flowwarden_model.ensemble.fitting import fit_ensemble
+from flowwarden_model.errors import ModelError
+from flowwarden_model.flow_features import flow_features
+from flowwarden_model.model import BENIGN, Model
+from flowwarden_model.site import baseline
+from flowwarden_model.site.budget import threshold_within
+from flowwarden_model.site.candidates import archetypes
+from flowwarden_model.site.labelling import review
+from flowwarden_model.site.lessons import lessons
+from flowwarden_model.site.space import Cells, place
+from flowwarden_model.training import Rows, Schedule, fit_network
+from flowwarden_model.views import one_way
+
+ARCHITECTURE = Architecture((80, 48), hops=2)
+LEAST_FLOWS = 100
+MOST_FLOWS = 250_000
+MOST_LABELS = 20_000
+# A model that flags less than this share of drawn attack-like flows has learned that nearly anything is normal.
+LEAST_SENSITIVITY = 0.1
+_LESSONS, _STEPS, _BATCH = 100_000, 700, 1024
+_ONE_WAY_LESSONS = 0.25
+_MOST_SPREAD_LABELS = 2000
+_OPINION_ROWS = 30_000
+
+
+@dataclass(frozen=True)
+class Report:
+    """Counts are of flows. `flagged` is the share of held-back flows above the threshold."""
+
+    budget: float
+    normal: int
+    in_incidents: int
+    scanning: int
+    tainted: int
+    held_back: int
+    flagged: float
+    sensitivity: float
+    attack_labels: int
+    attack_labels_flagged: int
+    benign_labels: int
+    benign_labels_flagged: int
+    labels_set_aside: int
+
+
+@dataclass(frozen=True)
+class Learned:
+    model: Model
+    report: Report
+    set_aside: pl.DataFrame  # the labelled flows that the audit doubted, most influential first
+
+
+def learn_site(
+    flows: pl.DataFrame, labelled: pl.DataFrame, in_incidents: NDArray[np.bool_], budget: float, seed: int = 0
+) -> Learned:
+    """`flows` are taken to be mostly normal, whatever their labels. At most `budget` of such flows will alert."""
+    random = np.random.default_rng(seed)
+    flows = _enough(baseline.weighted(flows), "")
+    incident_flows = _count(flows.filter(in_incidents))
+    flows = _enough(baseline.thinned(flows.filter(~in_incidents), MOST_FLOWS, random), " once incidents are left out")
+    labelled = labelled.sample(min(labelled.height, MOST_LABELS), seed=seed)
+    scanning = baseline.scanning(flows)
+    reviewed = review(flows, labelled, random)
+    normal = _enough(flows.filter(~scanning & ~reviewed.tainted), " once scans and labelled attacks are left out")
+    kept = labelled.filter(~np.isin(np.arange(labelled.height), reviewed.doubted))
+    kept = kept.with_columns(attack=pl.col("label") != BENIGN)
+    spread = baseline.thinned(flows.filter(reviewed.tainted), _MOST_SPREAD_LABELS, random).with_columns(attack=True)
+
+    held = baseline.held_back(normal)
+    model = _fit(normal.filter(~held), pl.concat([kept, spread], how="diagonal_relaxed"), budget, random)
+    scores, weights = model.score(normal).score, normal.get_column("weight").to_numpy()
+    # The budget must also hold for the training flows, among which a capped flood may still score high.
+    overall = np.quantile(scores, 1 - budget, weights=weights, method="inverted_cdf")
+    threshold = max(threshold_within(scores[held], weights[held], budget), float(overall), model.threshold)
+    model = with_usual(replace(model, threshold=threshold), normal)
+
+    attack, flagged = kept.get_column("attack").to_numpy(), model.score(kept).attack
+    report = Report(
+        budget=budget,
+        normal=_count(normal),
+        in_incidents=incident_flows,
+        scanning=_count(flows.filter(scanning)),
+        tainted=_count(flows.filter(reviewed.tainted & ~scanning)),
+        held_back=int(held.sum()),
+        flagged=float(np.average(scores[held] > threshold, weights=weights[held])),
+        sensitivity=float(model.score(archetypes(normal, 5000, random)).attack.mean()),
+        attack_labels=int(attack.sum()),
+        attack_labels_flagged=int(flagged[attack].sum()),
+        benign_labels=int((~attack).sum()),
+        benign_labels_flagged=int(flagged[~attack].sum()),
+        labels_set_aside=len(reviewed.doubted),
+    )
+    provenance = {"method": "learn", "seed": seed, **asdict(report)}
+    return Learned(replace(model, provenance=provenance), report, labelled[reviewed.doubted])
+
+
+def _fit(normal: pl.DataFrame, labelled: pl.DataFrame, budget: float, random: np.random.Generator) -> Model:
+    normal = normal.with_columns(weight=baseline.fair_weights(normal))
+    # A varied site needs more lessons than a simple one, but far fewer than in proportion.
+    variety = len(Cells.group(place(flow_features(normal))).first)
+    effort = float(np.clip(np.sqrt(variety / 1000), 0.5, 3))
+    views = [(normal, labelled, 1.0)]
+    if normal.get_column("dst_packets").null_count() < normal.height / 10:
+        views.append((one_way(normal), one_way(labelled), _ONE_WAY_LESSONS))
+    share = min(max(0.02, 2 * budget), 0.9)
+    parts = [
+        lessons(own, own.get_column("weight").to_numpy(), marked, share, int(part * effort * _LESSONS), random)
+        for own, marked, part in views
+    ]
+    rows = Rows(np.concatenate([part.x for part in parts]), np.concatenate([part.y for part in parts]))
+    seed = int(random.integers(2**31))
+    schedule = Schedule(epochs=1, min_steps=int(effort * _STEPS), batch_size=_BATCH, learning_rate=0.02, muon_rate=0.04)
+    network = fit_network(rows, architecture=ARCHITECTURE, schedule=schedule, seed=seed)
+    clear = random.permutation(np.flatnonzero(np.abs(rows.y - 0.5) > 0.3))[:_OPINION_ROWS]
+    return Model(network, ensemble=fit_ensemble(rows.x[clear], rows.y[clear] > 0.5, seed))
+
+
+def _enough(flows: pl.DataFrame, when: str) -> pl.DataFrame:
+    if flows.height < LEAST_FLOWS:
+        raise ModelError(
+            f"{flows.height} flows are too few to learn from{when}: it takes {LEAST_FLOWS}, and a day's worth is best"
+        )
+    return flows
+
+
+def _count(flows: pl.DataFrame) -> int:
+    return round(flows.get_column("weight").sum())

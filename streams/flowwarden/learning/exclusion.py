@@ -1,0 +1,58 @@
+"""The flows that belong to incidents, which must not be learned as normal."""
+
+import polars as pl
+
+from flowwarden.alerts.reading import is_incident, parse
+from flowwarden.alerts.topic import scan
+from flowwarden.flow import FLOW_SCHEMA
+from flowwarden.incidents import incident_mask
+from flowwarden.incidents.rules import FLAGGED
+from flowwarden.settings import Settings
+from flowwarden_model.model import BENIGN
+from flowwarden_model.replies import Headers
+from flowwarden_model.site.baseline import parties
+
+_ENDS = {"client": pl.String(), "server": pl.String(), "port": pl.Int32()}
+_MARGIN = pl.duration(minutes=10)
+
+
+def reported_incidents(settings: Settings) -> pl.DataFrame:
+    """The incident topic's `client`, `server` and `port` (each null where there are many), `first` and `last`.
+
+    The workers saw every flow, so they found what a thin sample cannot show.
+    """
+    rows = {}
+    for messages, _ in scan(settings, settings.incident_topic):
+        for document in filter(None, (parse(message.value()) for message in messages)):
+            # What a model flagged is no proof: after a change in the network, that is the new normal.
+            if is_incident(document) and document["flowwarden"]["behaviour"] != FLAGGED.name:
+                event, source, target = document["event"], document.get("source", {}), document.get("destination", {})
+                ends = source.get("ip"), target.get("ip"), target.get("port")
+                rows[event["id"]] = (*ends, event.get("start"), event.get("end"))
+    table = pl.DataFrame(list(rows.values()), _ENDS | {"first": pl.String(), "last": pl.String()}, orient="row")
+    return table.with_columns(pl.col("first", "last").str.to_datetime("%+", strict=False).cast(FLOW_SCHEMA["start"]))
+
+
+def in_incidents(
+    flows: pl.DataFrame, labelled: pl.DataFrame, settings: Settings, reported: pl.DataFrame | None = None
+) -> pl.Series:
+    """A benign label clears its client's flows to the same server or service: that incident was marked wrong."""
+    ends = parties(flows).with_columns(flows["start"], port=Headers(flows).service_port)
+    found = incident_mask(flows, settings)
+    if reported is not None:
+        found = found.scatter(_matching(ends.with_row_index(), reported), True)
+    cleared, accused = (parties(labelled.filter((pl.col("label") == BENIGN) == side)) for side in (True, False))
+    for key in (("client", "server"), ("client", "service")):
+        pairs = cleared.join(accused, key, how="anti").drop_nulls(key).select(pl.struct(key).hash()).to_series()
+        found &= ~ends.select(pl.struct(key).hash()).to_series().is_in(pairs.implode())
+    return found
+
+
+def _matching(ends: pl.DataFrame, incidents: pl.DataFrame) -> pl.Series:
+    rows = [ends["index"].clear()]
+    during = pl.col("start").is_between(pl.col("first") - _MARGIN, pl.col("last") + _MARGIN)
+    for known, alike in incidents.group_by(pl.col(name).is_not_null().alias(f"has_{name}") for name in _ENDS):
+        if known[0] or known[1]:
+            key = [name for name, has in zip(_ENDS, known, strict=True) if has]
+            rows.append(ends.join(alike.select(*key, "first", "last"), key).filter(during)["index"])
+    return pl.concat(rows).unique()
