@@ -9,13 +9,14 @@ install: $(INSTALLED)
 
 # The CPU build of torch is 200 MB where the default one, with CUDA, is 3 GB. TORCH=auto matches the machine's GPU.
 TORCH ?= cpu
-PINNED := $(BIN)/uv pip install --quiet --python .venv --constraint requirements.lock --editable '.[dev]'
+PINNED := $(BIN)/uv pip install --quiet --compile-bytecode --python .venv --constraint requirements.lock --editable '.[dev]'
 
 $(INSTALLED): pyproject.toml requirements.lock
 	$(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --disable-pip-version-check --constraint requirements.lock uv
 	@echo "Installing the pinned dependencies"
 	@$(PINNED) --torch-backend $(TORCH) 2>/dev/null || { echo "No $(TORCH) build of torch within reach; taking the default one"; $(PINNED); }
+	$(BIN)/python -m compileall -q streams model
 	touch $@
 
 demo: install

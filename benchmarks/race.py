@@ -6,6 +6,7 @@ import subprocess
 import sys
 import time
 import uuid
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -29,7 +30,13 @@ class Result:
     per_cpu_second: float
     per_second: float
     peak_megabytes: float
-    places: frozenset  # (partition, offset) of each flow that got an alert
+
+
+@dataclass(frozen=True)
+class Contender:
+    start: Callable  # given the workload, a group and an alert topic, returns a WorkerProcess
+    settle: float = 0
+    part: float = 1  # of the topic: a slow contender is stopped early
 
 
 def cpu_seconds(process):
@@ -56,15 +63,16 @@ def peer_python(package):
 
 
 def ours(**settings):
-    def start(deployment, group, alerts, _):
-        return deployment.worker(group=group, alert_topic=alerts, incident_topic=f"{group}-incidents", **settings)
+    def start(workload, group, alerts):
+        names = {"group": group, "alert_topic": alerts, "incident_topic": f"{group}-incidents"}
+        return workload.deployment.worker(**names, **settings)
 
-    start.settle = SETTLE
-    return start
+    return Contender(start, SETTLE)
 
 
-def peer(script, package=None, **options):
-    def start(deployment, group, alerts, workload):
+def peer(script, package=None, part=1, **options):
+    def start(workload, group, alerts):
+        deployment = workload.deployment
         job = {"kafka": deployment.values["kafka"], "flows": deployment.settings.flow_topics[0], "group": group}
         job |= {"alerts": alerts, "model": str(workload.model_path), "format": workload.format, **options}
         variables = {
@@ -77,34 +85,42 @@ def peer(script, package=None, **options):
         deployment.workers.append(WorkerProcess(command, {}, deployment.folder / f"{group}.log"))
         return deployment.workers[-1]
 
-    start.settle = 0
-    return start
+    return Contender(start, part=part)
 
 
-def race(deployment, workload, start):
+def race(workload, contender):
+    """Raises unless the contender alerts on just the flows that deserve it."""
+    deployment, due = workload.deployment, len(workload.places)
     group = f"{deployment.values['group']}-{uuid.uuid4().hex[:6]}"
     alerts = f"{group}-alerts"
     ensure_topics(deployment.settings, [Topic(alerts, 1)])
     watcher = clients.consumer(deployment.settings, {})
-    contender = start(deployment, group, alerts, workload)
-    process = psutil.Process(contender.process.pid)
+    running = contender.start(workload, group, alerts)
+    process = psutil.Process(running.process.pid)
 
-    def when_alerts_reach(count):
+    def when_alerts_reach(share):
         deadline = time.monotonic() + TIMEOUT
-        while (written := watcher.get_watermark_offsets(TopicPartition(alerts, 0), 30)[1]) < count:
-            assert contender.process.poll() is None and time.monotonic() < deadline, (written, count, contender.log)
+        while (written := watcher.get_watermark_offsets(TopicPartition(alerts, 0), 30)[1]) < due * share:
+            assert running.process.poll() is None and time.monotonic() < deadline, (written, due, running.log)
             time.sleep(0.01)
         return written, time.monotonic(), cpu_seconds(process)
 
     try:
-        first, began, cpu_before = when_alerts_reach(workload.alerts * WARM_UP)
-        _, ended, _ = when_alerts_reach(workload.alerts)
-        time.sleep(start.settle)
+        first, began, cpu_before = when_alerts_reach(contender.part * WARM_UP)
+        last, ended, _ = when_alerts_reach(contender.part)
+        time.sleep(contender.settle)
         cpu, peak = cpu_seconds(process) - cpu_before, peak_megabytes(process)
     finally:
-        contender.kill()
+        running.kill()
         watcher.close()
-    flows = workload.flows * (1 - first / workload.alerts)
-    origins = (json.loads(message.value())["flowwarden"]["origin"] for message in deployment.messages(alerts))
-    places = frozenset((origin["partition"], origin["offset"]) for origin in origins)
-    return Result(flows / cpu, flows / (ended - began), peak, places)
+    _check(workload, deployment.messages(alerts))
+    flows = workload.flows * (last - first) / due
+    return Result(flows / cpu, flows / (ended - began), peak)
+
+
+def _check(workload, alerts):
+    origins = (json.loads(message.value())["flowwarden"]["origin"] for message in alerts)
+    places = sorted((origin["partition"], origin["offset"]) for origin in origins)
+    reached = dict(places)
+    expected = sorted(place for place in workload.places if place[1] <= reached.get(place[0], -1))
+    assert places == expected, f"the alerts differ at {sorted(set(places) ^ set(expected))[:5]}"

@@ -23,10 +23,10 @@ def read(
 
     Each partition is read from its offset in `starts`, or its `last` records, or else all of it.
     """
-    options = {"isolation_level": "read_committed", "allow_auto_create_topics": False, "check_crcs": False}
+    options = {"isolation_level": "read_committed", "check_crcs": False}
     with clients.python_client(kafka.KafkaConsumer, settings, auto_offset_reset="earliest", **options) as consumer:
         if not (numbers := consumer.partitions_for_topic(topic)):
-            raise UserError(f"there is no topic {topic!r}; a worker creates it when it starts")
+            raise UserError(f"there is no topic {topic!r}, or we may not read it; a worker creates it when it starts")
         partitions = [kafka.TopicPartition(topic, number) for number in numbers]
         consumer.assign(partitions)
         ends = consumer.end_offsets(partitions)

@@ -22,7 +22,7 @@ REDIS = "redis-server=8.8.0"
 
 
 def redis_server() -> Path:
-    return Path(shutil.which("redis-server") or _conda(REDIS) / "bin/redis-server")
+    return Path(shutil.which("redis-server") or conda(REDIS) / "bin/redis-server")
 
 
 def java() -> Path:
@@ -49,10 +49,10 @@ def kafka_jars() -> Path:
 
 
 def _java_and_maven() -> Path:
-    return _conda(JAVA, MAVEN)
+    return conda(JAVA, MAVEN)
 
 
-def _conda(*specs: str) -> Path:
+def conda(*specs: str) -> Path:
     async def install(prefix: Path) -> None:
         import rattler
 

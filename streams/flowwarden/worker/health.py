@@ -10,6 +10,7 @@ from confluent_kafka import KafkaException
 from flowwarden import metrics
 from flowwarden.broker import clients
 from flowwarden.settings import Settings
+from flowwarden.worker.ending import end
 from flowwarden.worker.reader import Reader
 
 PROBE_TIMEOUT = 2
@@ -45,7 +46,7 @@ class Health:
         return self._stalled_for(self._settings.stall_timeout / 2)
 
     def watch(self, stopping: threading.Event) -> None:
-        """Raises once the worker has stalled."""
+        """Ends the process once the worker has stalled: the event loop may be what is stuck, so it cannot be told."""
         while not stopping.wait(1):
             # If this thread was held up, the whole process was suspended, which is no fault of the readers.
             if time.monotonic() - self._checked > 1 + 2 * PROBE_TIMEOUT:
@@ -54,7 +55,7 @@ class Health:
             self._check_kafka()
             self._export()
             if stall := self._stalled_for(self._settings.stall_timeout):
-                raise Stalled(stall)
+                end(clients.Unavailable(stall))
 
     def _stalled_for(self, limit: float) -> str | None:
         progress = {f"the group {reader.group}": reader.progressed for reader in self.readers}
@@ -91,7 +92,3 @@ class Health:
         for partition, count in lag.items():
             metrics.LAG.labels(*partition).set(count)
         self._lagging = set(lag)
-
-
-class Stalled(clients.Unavailable):
-    pass

@@ -1,7 +1,6 @@
 """The worker as a process: one of them, or several on a host."""
 
 import asyncio
-import logging
 import multiprocessing
 import multiprocessing.connection
 import os
@@ -12,14 +11,12 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import NoReturn
 
-from flowwarden.errors import UserError
 from flowwarden.settings import Settings
 from flowwarden.worker import logs
+from flowwarden.worker.ending import end
 
 # A worker scales by processes. Thread pools inside one cost CPU and gain nothing on batches this small.
 ONE_THREAD = ("POLARS_MAX_THREADS", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS")
-
-log = logging.getLogger(__name__)
 
 
 def run_one(settings: Settings) -> NoReturn:
@@ -32,17 +29,11 @@ def run_one(settings: Settings) -> NoReturn:
 async def _work(settings: Settings) -> NoReturn:
     from flowwarden.worker.app import Worker  # numpy and polars read their thread counts when they are imported
 
-    status = 1
     try:
         await Worker(settings).run()
-        status = 0
-    except (UserError, OSError) as error:
-        log.critical("%s", error)
-    except Exception:
-        log.critical("exiting after an error of ours; what was not committed will be read again", exc_info=True)
-    # Unwinding would close the consumers, and closing commits. It could also hang on whatever stalled.
-    sys.stderr.flush()
-    os._exit(status)
+    except Exception as error:
+        end(error)
+    end()
 
 
 def run_many(settings: Settings, count: int) -> int:
