@@ -83,9 +83,9 @@ services:
         exec flowwarden ui
     environment:
       <<: *servers
-      FLOWWARDEN_CONSOLE: 0.0.0.0:9465
+      FLOWWARDEN_CONSOLE: 0.0.0.0:9460
       FLOWWARDEN_CONSOLE_TOKEN_FILE: token
-    ports: ["127.0.0.1:9465:9465"]
+    ports: ["127.0.0.1:9460:9460"]
     volumes: ["console:/var/lib/flowwarden"]
 
 volumes:

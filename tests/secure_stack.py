@@ -85,6 +85,7 @@ class SecureStack(Stack):
             "listeners": ",".join(f"{name}://{LOOPBACK}:{port}" for name, port in ports.items()),
             "advertised.listeners": ",".join(f"{name}://{LOOPBACK}:{port}" for name, port in advertised.items()),
             "listener.security.protocol.map": ",".join(map(":".join, protocols.items())),
+            "auto.create.topics.enable": "true",  # Kafka's default
             "num.network.threads": "1",
             "ssl.keystore.type": "PEM",
             "ssl.keystore.location": self.pem["server"],

@@ -12,6 +12,7 @@ from flowwarden.broker.topics import DEAD_LETTER_BYTES, Topic, ensure_topics
 from flowwarden.commands import main
 from flowwarden.doctor import cache, examine, host, topics, traffic
 from flowwarden.errors import UserError
+from flowwarden.incidents.topics import SHARDS, state_topic, summary_topic
 from flowwarden.registry import Registry
 from flowwarden.settings import Settings
 from flowwarden.stack import Stack
@@ -87,7 +88,7 @@ ROOMY = {"max.message.bytes": str(DEAD_LETTER_BYTES)}
         ("dead_letter_topic", 1, {}, "fail", f"too few for a flow message .* max.message.bytes={DEAD_LETTER_BYTES}"),
         ("dead_letter_topic", 1, {"max.message.bytes": "2000000"}, "warn", "a compressed message can hold more"),
         ("dead_letter_topic", 1, ROOMY | {"cleanup.policy": "compact"}, "fail", "cleanup.policy=delete"),
-        ("decision_topic", 1, {"cleanup.policy": "compact,delete"}, "fail", "will delete .* cleanup.policy=compact"),
+        ("decision_topic", 1, {"cleanup.policy": "compact,delete"}, "fail", "will lose .* cleanup.policy=compact"),
         ("decision_topic", 2, {"cleanup.policy": "compact"}, "fail", "has 2 partitions. Create it again with 1"),
         ("alert_topic", 1, {"min.insync.replicas": "2"}, "fail", "asks for 2.* min.insync.replicas=1"),
     ],
@@ -97,6 +98,16 @@ def test_a_topic_that_someone_else_made_wrongly(deployment, setting, partitions,
     ensure_topics(settings, [Topic(getattr(settings, setting), partitions, configs)])
     deployment.create_topics()
     assert_one(topics.check_topics(settings), level, f"{getattr(settings, setting)}.*{advice}")
+
+
+def test_the_incident_agents_topics_are_checked_only_if_it_runs(deployment):
+    settings = deployment.settings
+    ensure_topics(settings, [Topic(summary_topic(settings), SHARDS), Topic(state_topic(settings), SHARDS)])
+    findings = list(topics.check_topics(settings))
+    assert_one(findings, "warn", f"{summary_topic(settings)} takes .* max.message.bytes=")
+    assert_one(findings, "fail", f"{state_topic(settings)} will lose .* cleanup.policy=compact")
+    (without,) = topics.check_topics(Settings(**deployment.values, incidents=False))
+    assert without.level == "ok" and "incident" not in without.message
 
 
 def test_a_model_whose_columns_the_traffic_lacks(deployment):

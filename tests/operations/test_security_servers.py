@@ -6,13 +6,16 @@ import subprocess
 import urllib.request
 import uuid
 
+import click
+import kafka
 import psutil
 import pytest
 import redis
 from click.testing import CliRunner
 from confluent_kafka import KafkaException
+from kafka.errors import KafkaTimeoutError
 
-from flowwarden.broker import clients, records
+from flowwarden.broker import clients, records, security
 from flowwarden.broker.topics import Topic, ensure_topics
 from flowwarden.commands import main
 from flowwarden.doctor import broker, cache, topics
@@ -24,6 +27,7 @@ from office import numbered_messages, toy_model
 from secure_stack import KEY_PASSWORD, PASSWORD, REDIS_PASSWORD, SecureStack, allow
 
 WRONG = "not-the-password"
+SCRATCH = "flowwarden-scratch-"  # topics that the documented rights cover
 
 
 @pytest.fixture(scope="module")
@@ -47,7 +51,7 @@ def failures(findings):
 
 def round_trip(secure, values):
     """Each library writes a record, and each reads both."""
-    settings, topic = Settings(**values), f"flowwarden-{uuid.uuid4().hex}"
+    settings, topic = Settings(**values), f"{SCRATCH}{uuid.uuid4().hex}"
     ensure_topics(settings, [Topic(topic, 1)])
     records.write(settings, topic, [[b"kafka-python"]])
     producer = clients.producer(settings, {"enable.idempotence": False})
@@ -100,12 +104,16 @@ KAFKA_MISTAKES = {
 
 
 @pytest.mark.parametrize("mistake", KAFKA_MISTAKES)
-def test_neither_kafka_library_connects_after_a_mistake_and_the_error_names_it(secure, mistake, monkeypatch, caplog):
+def test_neither_kafka_library_connects_after_a_mistake_and_the_error_names_it(secure, mistake, caplog):
     way, change, advice = KAFKA_MISTAKES[mistake]
     settings = Settings(**secure.kafka_values(way) | change(secure))
-    monkeypatch.setattr(clients, "CONNECT_TIMEOUT", 0.5)
     with pytest.raises(clients.Unavailable, match=advice) as refusal, clients.admin(settings) as admin:
         admin.list_topics()
+    # The diagnosis above refused first; the libraries must refuse by themselves too.
+    with pytest.raises(KafkaTimeoutError):
+        kafka.KafkaAdminClient(
+            bootstrap_servers=settings.kafka[0], bootstrap_timeout_ms=500, **security.for_kafka_python(settings)
+        )
     producer = clients.producer(settings, {"enable.idempotence": False})
     with pytest.raises(KafkaException):
         producer.list_topics(timeout=0.5)
@@ -140,6 +148,23 @@ def test_the_documented_rights_reach_nothing_else(secure):
         clients.redis_client(settings).flushall()
 
 
+def test_asking_about_a_topic_does_not_have_the_broker_create_it(secure):
+    settings = Settings(**secure.addresses)
+    clients.producer(settings).list_topics(SCRATCH + "asked", timeout=30)
+    clients.producer(settings, {"allow.auto.create.topics": True}).list_topics(SCRATCH + "control", timeout=30)
+    with clients.admin(settings) as admin:
+        wait_until(lambda: SCRATCH + "control" in admin.list_topics())
+        assert SCRATCH + "asked" not in admin.list_topics()
+
+
+def test_waiting_for_a_broker_leaks_no_socket(secure):
+    settings, before = Settings(kafka=f"{LOOPBACK}:{secure.secure_ports['CLOSED']}"), psutil.Process().num_fds()
+    for _ in range(3):
+        with pytest.raises(clients.Unavailable, match="cannot connect"):
+            ensure_topics(settings, [])
+    assert psutil.Process().num_fds() <= before
+
+
 def test_the_doctor_names_each_right_that_is_missing(secure):
     with clients.admin(Settings(**secure.addresses)) as admin:
         admin.create_acls(
@@ -153,13 +178,13 @@ def test_the_doctor_names_each_right_that_is_missing(secure):
         for name in ("stranger", "onlooker")
     )
     found = "\n".join(failures(topics.check_topics(stranger)))
-    for advice in ("on new. Allow Read on", "on alerts. Allow Write on", "flowwarden-decisions. Allow Read and Write"):
+    for advice in ("on new. Allow Read on", "on alerts. Allow Write on", "on incidents. Allow Read and Write"):
         assert advice in found
     wait_until(lambda: "new does not exist, and we may not create it" in str(failures(topics.check_topics(onlooker))))
     for settings in (stranger, onlooker):
         transactions, group = failures(broker.check_group(settings))
         assert "Allow Write on the transactional ids that start with flowwarden-" in transactions
-        assert "Allow Read on the groups that start with flowwarden" in group
+        assert "may not join flowwarden or flowwarden-incident-summaries. Allow Read" in group
 
 
 def test_the_doctor_finds_a_broker_that_advertises_a_dead_address(secure):
@@ -207,7 +232,11 @@ def test_a_worker_the_console_and_the_commands_run_with_the_documented_rights(se
         run("dead-letters", "replay")
         run("feedback", "wrong", alerts[0]["event"]["id"])
         assert [it["version"] for it in json.loads(run("status", "--json"))["workers"]] == [version]
-        assert f"version {version} is active" in run("doctor", values=as_worker)
+        report = run("doctor", values=as_worker)
+        assert f"version {version} is active" in report
+        with clients.admin(site.settings) as admin:
+            made = {topic for topic in admin.list_topics() if not topic.startswith(("__", SCRATCH))}
+        assert set(re.search("topics +found (.*)", report)[1].split(", ")) == made
         said += console_pages(as_operator, tmp_path)
         assert version in said[-1]
 
@@ -242,8 +271,46 @@ def listening(process):
 
 def test_a_worker_with_a_wrong_password_says_so_and_is_not_ready(secure, tmp_path):
     with Deployment(secure, tmp_path) as site:
-        impatient = "from flowwarden.broker import clients; clients.CONNECT_TIMEOUT = 1"
-        worker = site.worker(prelude=impatient, **secure.kafka_values("PLAIN") | {"kafka_password": WRONG})
+        worker = site.worker(**secure.kafka_values("PLAIN") | {"kafka_password": WRONG})
         worker.wait_until(lambda: "Invalid username or password" in worker.log)
         assert worker.get("/readyz")[0] == 503
         assert_no_secret(worker.log)
+
+
+def server_commands(command=main, words=()):
+    """Each command that can reach a server and ends by itself, with a value for all that it requires."""
+    if isinstance(command, click.Group):
+        for name in command.list_commands(None):
+            yield from server_commands(command.get_command(None, name), (*words, name))
+    elif "kafka" in [parameter.name for parameter in command.params] and words[0] not in ("worker", "ui"):
+        values = {"files": "flows.jsonl", "path": "model"}
+        line = [*words, *{"alerts": ["--no-follow"], "suppress add": ["--port", "1"]}.get(" ".join(words), [])]
+        for needed in filter(lambda parameter: parameter.required, command.params):
+            line += [*needed.opts[: isinstance(needed, click.Option)], values.get(needed.name, "0123456789ab")]
+        yield line
+
+
+REFUSALS = {
+    "Kafka password": ({"kafka_password": WRONG}, "PASSWORD_FILE"),
+    "Kafka rights": ({"kafka_username": "stranger"}, "denies us|lack rights|may not read it"),
+    "Redis password": ({"redis_password": WRONG}, None),  # most commands do without Redis
+}
+
+
+@pytest.mark.parametrize("refused", REFUSALS)
+def test_every_command_explains_a_refusal_and_quotes_no_secret(secure, refused, tmp_path, monkeypatch, caplog):
+    change, advice = REFUSALS[refused]
+    monkeypatch.chdir(tmp_path)
+    caplog.set_level("INFO")
+    toy_model().save(tmp_path / "model")
+    (tmp_path / "flows.jsonl").write_bytes(b"\n".join(numbered_messages(5)))
+    names = ["flow_topics", "alert_topic", "incident_topic", "dead_letter_topic", "decision_topic"]
+    values = secure.kafka_values("PLAIN") | secure.redis_values() | {name: SCRATCH + name for name in names}
+    values |= {"redis_key": secure.pem["encrypted_key"], "redis_key_password": KEY_PASSWORD, "state_dir": tmp_path}
+    lines = [line for line in server_commands() if line[0] != "learn"]  # it reaches Kafka as `feedback export` does
+    assert len(lines) > 20
+    for line in lines:
+        result = CliRunner().invoke(main, line, env=environment(values | change), catch_exceptions=False)
+        assert not advice or (result.exit_code == 1 and re.search(advice, result.output)), (line, result.output)
+        assert_no_secret(result.output)
+    assert_no_secret(caplog.text)

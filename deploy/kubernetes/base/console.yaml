@@ -27,10 +27,10 @@ spec:
           envFrom:
             - configMapRef: {name: flowwarden}
           env:
-            - {name: FLOWWARDEN_CONSOLE, value: "0.0.0.0:9465"}
+            - {name: FLOWWARDEN_CONSOLE, value: "0.0.0.0:9460"}
             - {name: FLOWWARDEN_CONSOLE_TOKEN_FILE, value: /run/secrets/console/token}
           ports:
-            - {name: http, containerPort: 9465}
+            - {name: http, containerPort: 9460}
           readinessProbe:
             tcpSocket: {port: http}
           resources:
@@ -60,4 +60,4 @@ metadata:
 spec:
   selector: *labels
   ports:
-    - {name: http, port: 9465, targetPort: http}
+    - {name: http, port: 9460, targetPort: http}

@@ -13,7 +13,7 @@ from typing import Any
 import confluent_kafka
 import kafka
 import redis
-from kafka.errors import KafkaError, KafkaTimeoutError
+from kafka.errors import AuthorizationError, KafkaError, KafkaTimeoutError
 from redis.backoff import NoBackoff
 from redis.retry import Retry
 
@@ -23,6 +23,9 @@ from flowwarden.settings.servers import ServerSettings
 
 CONNECT_TIMEOUT = 10
 REDIS_TIMEOUT = 2
+SEE_DOCTOR = "`flowwarden doctor` checks the connection and the rights that docs/security.md lists."
+
+_answered: set[object] = set()  # the ways of reaching Kafka that worked when this process last tried them
 
 
 class Unavailable(UserError):
@@ -42,19 +45,32 @@ def producer(settings: ServerSettings, options: dict[str, Any] | None = None) ->
     return confluent_kafka.Producer(_librdkafka(settings) | {"enable.idempotence": True} | (options or {}))
 
 
+def partitions(settings: ServerSettings, client: confluent_kafka.Consumer, topic: str) -> list[int]:
+    """A topic's partitions; none if it does not exist, and an error if we may not know."""
+    _require_broker(settings)
+    try:
+        found = client.list_topics(topic, CONNECT_TIMEOUT).topics[topic]
+    except confluent_kafka.KafkaException as error:
+        _require_broker(settings, again=True)
+        raise Unavailable(f"cannot read the topic {topic!r}: {error.args[0].str()}. {SEE_DOCTOR}") from error
+    if found.error and found.error.code() == confluent_kafka.KafkaError.TOPIC_AUTHORIZATION_FAILED:
+        raise Unavailable(f"Kafka denies us the topic {topic!r}. {SEE_DOCTOR}")
+    return list(found.partitions)
+
+
 @contextmanager
 def python_client(kind: type, settings: ServerSettings, **options: Any) -> Iterator[Any]:
     """A kafka-python client whose failures are errors that a user can read."""
+    _require_broker(settings)
     try:
         with closing(kind(**_kafka_python(settings), **options)) as client:
             yield client
+    except AuthorizationError as error:  # its text can be a dump of the whole request
+        raise Unavailable(f"Kafka denies us a right ({type(error).__name__}). {SEE_DOCTOR}") from error
     except KafkaError as error:
-        cause = isinstance(error, KafkaTimeoutError) and diagnosis.obstacle(settings, settings.kafka[0])
-        if cause:
-            raise Unavailable(f"Kafka: {cause}") from error
-        raise Unavailable(
-            f"Kafka at {','.join(settings.kafka)}: {error}. `flowwarden doctor` checks the connection and our rights."
-        ) from error
+        if isinstance(error, KafkaTimeoutError):
+            _require_broker(settings, again=True)
+        raise Unavailable(f"Kafka at {','.join(settings.kafka)}: {error}. {SEE_DOCTOR}") from error
 
 
 def admin(settings: ServerSettings) -> Any:
@@ -71,13 +87,27 @@ def redis_client(settings: ServerSettings) -> redis.Redis:
     )
 
 
+def _require_broker(settings: ServerSettings, *, again: bool = False) -> None:
+    """Fail at once, with the cause. A kafka-python client would time out instead, and leak its thread and sockets."""
+    way = (settings.kafka, *security.for_librdkafka(settings).items())
+    if way in _answered and not again:
+        return
+    _answered.discard(way)
+    obstacles = []
+    for broker in settings.kafka:
+        if (obstacle := diagnosis.obstacle(settings, broker)) is None:
+            _answered.add(way)
+            return
+        obstacles.append(obstacle)
+    raise Unavailable(f"Kafka: {obstacles[0]}")
+
+
 def _librdkafka(settings: ServerSettings) -> dict[str, Any]:
     return security.for_librdkafka(settings) | {
         "bootstrap.servers": ",".join(settings.kafka),
         "client.id": client_id(),
         "reconnect.backoff.max.ms": 1000,
         "socket.keepalive.enable": True,
-        "enable.metrics.push": False,
         "logger": logging.getLogger("librdkafka"),
     }
 

@@ -9,7 +9,8 @@ from confluent_kafka import KafkaError, KafkaException, Producer
 from flowwarden.broker import security
 from flowwarden.settings.servers import ServerSettings
 
-TIMEOUT = 3
+TIMEOUT = 10
+TRIES = (0.25, 0.5, 1, 2, 4)  # seconds; short at first, so that a refusal is reported as soon as it comes
 USUAL_PORT = 9092
 NAME_MISMATCH = {62, 64}  # OpenSSL's verification codes, for a host name and for an IP address
 
@@ -43,6 +44,8 @@ def _connecting(settings: ServerSettings, broker: str) -> str | None:
         if "ALERT" in (error.reason or ""):
             return _wants_certificate(broker)
         return _lacks_tls(broker)
+    except TimeoutError:
+        return _silent(settings, broker)
     except OSError:
         return _lacks_tls(broker)
     return None
@@ -50,25 +53,33 @@ def _connecting(settings: ServerSettings, broker: str) -> str | None:
 
 def _signing_in(settings: ServerSettings, broker: str) -> str | None:
     errors: list[KafkaError] = []
-    options = {"bootstrap.servers": broker, "error_cb": errors.append, "log_level": 0, "enable.metrics.push": False}
+    options = {"bootstrap.servers": broker, "error_cb": errors.append, "log_level": 0}
     probe = Producer(security.for_librdkafka(settings) | options)
-    # Short tries, so that a refusal is reported as soon as it comes.
-    for _ in range(TIMEOUT):
+    for seconds in TRIES:
         try:
-            probe.list_topics(timeout=1)
+            probe.list_topics(settings.decision_topic, timeout=seconds)
             return None
         except KafkaException:
             probe.poll(0)
-        if errors:
+        if refusal := next(filter(None, (_refusal(error, broker) for error in errors)), None):
+            return refusal
+        if errors and seconds >= 1:  # one alone may be the IPv6 address of a broker that listens on IPv4
             break
-    for error in errors:
-        if error.code() == KafkaError._AUTHENTICATION:
-            reason = error.str().partition(": ")[2].partition(" (after ")[0]
-            if "handshake" in reason:
-                return f"{broker}: {reason}. Set FLOWWARDEN_KAFKA_SASL to a mechanism that this listener has, if any."
-            return f"{broker}: {reason}. Check FLOWWARDEN_KAFKA_USERNAME and FLOWWARDEN_KAFKA_PASSWORD_FILE."
-        if "alert" in error.str():  # in TLS 1.3 a client's certificate is refused after the handshake
-            return _wants_certificate(broker)
+    return _silent(settings, broker)
+
+
+def _refusal(error: KafkaError, broker: str) -> str | None:
+    if error.code() == KafkaError._AUTHENTICATION:
+        reason = error.str().partition(": ")[2].partition(" (after ")[0]
+        if "handshake" in reason:
+            return f"{broker}: {reason}. Set FLOWWARDEN_KAFKA_SASL to a mechanism that this listener has, if any."
+        return f"{broker}: {reason}. Check FLOWWARDEN_KAFKA_USERNAME and FLOWWARDEN_KAFKA_PASSWORD_FILE."
+    if " alert " in error.str():  # TLS 1.3 refuses a client after the handshake
+        return _wants_certificate(broker)
+    return None
+
+
+def _silent(settings: ServerSettings, broker: str) -> str:
     unset = {
         "TLS": settings.kafka_tls,
         "CERT": settings.kafka_cert or not settings.kafka_tls,

@@ -1,4 +1,4 @@
-"""The TLS and sign-in settings, in the terms of each client library. Nothing here can switch verification off."""
+"""TLS, sign-in and safe defaults, in the terms of each client library. Nothing here can switch verification off."""
 
 import ssl
 from pathlib import Path
@@ -12,6 +12,9 @@ from flowwarden.settings.servers import ServerSettings
 
 def for_librdkafka(settings: ServerSettings) -> dict[str, Any]:
     options = {
+        # A topic that the broker made by itself would have one partition, and would not be compacted.
+        "allow.auto.create.topics": "false",
+        "enable.metrics.push": "false",
         "security.protocol": _protocol(settings),
         "sasl.mechanism": settings.kafka_sasl,
         "sasl.username": settings.kafka_username,

@@ -9,8 +9,9 @@ from confluent_kafka import KafkaError, KafkaException
 from kafka.errors import GroupAuthorizationFailedError
 
 from flowwarden.broker import clients, diagnosis
-from flowwarden.broker.groups import group_members, group_positions
+from flowwarden.broker.groups import group_members, group_positions, store_offsets
 from flowwarden.doctor.finding import Finding
+from flowwarden.incidents.topics import summary_topic
 from flowwarden.settings import Settings
 
 QUIET = {"log_level": 0}
@@ -25,9 +26,8 @@ def check_connection(settings: Settings) -> Iterator[Finding]:
         return
     # Clients go on to the addresses that the cluster gives out, which need not be the ones that they were given.
     try:
-        cluster = clients.producer(settings, QUIET | {"enable.idempotence": False}).list_topics(
-            timeout=diagnosis.TIMEOUT
-        )
+        probe = clients.producer(settings, QUIET | {"enable.idempotence": False})
+        cluster = probe.list_topics(settings.decision_topic, timeout=diagnosis.TIMEOUT)
     except KafkaException as error:
         raise clients.Unavailable(f"{error.args[0].str()}. See the brokers' logs.") from error
     brokers = [f"[{b.host}]:{b.port}" if ":" in b.host else f"{b.host}:{b.port}" for b in cluster.brokers.values()]
@@ -44,18 +44,11 @@ def check_connection(settings: Settings) -> Iterator[Finding]:
 def check_group(settings: Settings) -> Iterator[Finding]:
     yield from _check_transactions(settings)
     group = settings.group
-    try:
-        workers = len(group_members(settings, group))
-    except clients.Unavailable as error:
-        if isinstance(error.__cause__, GroupAuthorizationFailedError):
-            yield _no_group_rights(group)
-            return
-        raise
-    with clients.admin(settings) as admin:
-        rights = admin.describe_groups([group])[group].get("authorized_operations")
-    if rights and "READ" not in rights:
-        yield _no_group_rights(group)
+    groups = [group, summary_topic(settings)] if settings.incidents else [group]
+    if barred := [name for name in groups if not _may_join(settings, name)]:
+        yield Finding("fail", "group", f"we may not join {' or '.join(barred)}. Allow Read; see docs/security.md.")
         return
+    workers = len(group_members(settings, group))
     positions = group_positions(settings, group, settings.flow_topics)
     yield Finding("ok", "group", f"{group}: workers {workers}, messages to read {sum(p.lag for p in positions):,}")
     if expired := sum(position.expired for position in positions):
@@ -81,8 +74,14 @@ def _check_transactions(settings: Settings) -> Iterator[Finding]:
         yield Finding("fail", "group", f"workers commit in transactions, and Kafka will not start one. {fix}")
 
 
-def _no_group_rights(group: str) -> Finding:
-    return Finding("fail", "group", f"we may not join {group}. Allow Read on the groups that start with {group}.")
+def _may_join(settings: Settings, group: str) -> bool:
+    """Kafka lists our rights only on a group that exists, so try a commit: one for an unknown topic stores nothing."""
+    try:
+        group_members(settings, group)  # waits for the group's coordinator
+        store_offsets(settings, group, f"{settings.group}-{uuid.uuid4().hex}", {0: 0})
+    except clients.Unavailable as error:
+        return not isinstance(error.__cause__, GroupAuthorizationFailedError)
+    return True
 
 
 def _obstacles(settings: Settings, brokers: list[str]) -> dict[str, str]:

@@ -17,7 +17,7 @@ def check_redis(settings: Settings) -> Iterator[Finding]:
         try:
             _rehearse(store)
         except redis.RedisError as error:
-            reason = str(error).rstrip(".")
+            reason = str(error).rpartition("caused error: ")[2].rstrip(".")  # without a pipeline's preamble
             yield Finding("fail", "redis", f"{settings.redis_address}: {reason}. {_fix(settings, store, error)}")
             return
         yield Finding("ok", "redis", f"{settings.redis_address} takes our reads, writes and notices")
@@ -36,8 +36,10 @@ def check_redis(settings: Settings) -> Iterator[Finding]:
 def _rehearse(store: Store) -> None:
     """A worker's commands, on a key and a channel that no worker reads."""
     key = store.key("doctor", uuid.uuid4().hex)
-    store.redis.pipeline().set(key, "", ex=60).getrange(key, 0, 0).exists(key).delete(key).execute()
-    store.redis.pipeline().hset(key, "", "").expire(key, 60).hvals(key).hdel(key, "").execute()
+    store.redis.pipeline().set(key, "", ex=60, nx=True, get=True).get(key).getrange(key, 0, 0).execute()
+    store.redis.pipeline().exists(key).delete(key).execute()
+    store.redis.pipeline().hset(key, "", 0).expire(key, 60).hincrby(key, "").execute()
+    store.redis.pipeline().hvals(key).hgetall(key).hdel(key, "").execute()
     store.redis.publish(key, "")
     with store.redis.pubsub() as notices:
         notices.subscribe(key)
@@ -52,7 +54,7 @@ def _fix(settings: Settings, store: Store, error: redis.RedisError) -> str:
     if isinstance(error, redis.exceptions.NoPermissionError):
         return f"Allow the keys and channels {store.key('*')}, and the commands that docs/security.md lists."
     if isinstance(error, redis.ResponseError):
-        return "See that Redis has memory and disk to spare, and is not a cluster."
+        return "See that Redis is version 7 or later, has memory and disk to spare, and is not a cluster."
     if "CERTIFICATE_VERIFY_FAILED" in str(error):
         return "Set FLOWWARDEN_REDIS_CA to the authority that signed its certificate, and use a name that it has."
     if isinstance(error.__context__, ConnectionRefusedError):

@@ -9,6 +9,8 @@ from kafka.errors import TopicAuthorizationFailedError
 from flowwarden.broker import clients
 from flowwarden.broker.topics import COMPACTED, DEAD_LETTER_BYTES, Topic, scoring_topics
 from flowwarden.doctor.finding import Finding
+from flowwarden.incidents import topics as incidents
+from flowwarden.learning import samples
 from flowwarden.settings import Settings
 
 NOTE_BYTES = 8 << 10  # room for a dead letter's reason and origin
@@ -17,7 +19,7 @@ Configs = dict[str, str]
 
 
 def check_topics(settings: Settings) -> Iterator[Finding]:
-    wanted = [*scoring_topics(settings), Topic(settings.incident_topic)]
+    wanted = [*scoring_topics(settings), *incidents.topics(settings), *samples.topics(settings)]
     with clients.admin(settings) as admin:
         described = {topic["name"]: topic for topic in admin.describe_topics([topic.name for topic in wanted])}
         creates_any = "CREATE" in (admin.describe_cluster().get("authorized_operations") or ())
@@ -48,8 +50,10 @@ def _check_rights(settings: Settings, topic: dict[str, Any], creates_any: bool) 
     name = topic["name"]
     if name in settings.flow_topics:
         needed = ["Read"]
-    elif name in (settings.alert_topic, settings.incident_topic, settings.dead_letter_topic):
+    elif name in (settings.alert_topic, settings.dead_letter_topic):
         needed = ["Write"]
+    elif name == settings.incident_topic:  # learning reads it, to leave the flows of incidents out
+        needed = ["Read", "Write"] if settings.learning else ["Write"]
     else:
         needed = ["Read", "Write"]
     granted = topic.get("authorized_operations")
@@ -76,10 +80,14 @@ def _check_shape(settings: Settings, topic: Topic, partitions: list[Any], config
             f"{name} has {in_sync} replicas in sync, and asks for {least}. "
             f"Start the missing brokers, or {_alter(name, 'min.insync.replicas', in_sync)}"
         )
+    room, needed = configs.get("max.message.bytes"), topic.configs.get("max.message.bytes")
+    if room and needed and int(room) < int(needed) and name != settings.dead_letter_topic:
+        fix = _alter(name, "max.message.bytes", needed)
+        yield Finding("warn", "topics", f"{name} takes {int(room):,} bytes, and a busy worker can write more; {fix}")
     policy = configs.get("cleanup.policy", "")
     if topic.configs.get("cleanup.policy") == COMPACTED["cleanup.policy"]:
         if "delete" in policy and (configs.get("retention.ms"), configs.get("retention.bytes")) != ("-1", "-1"):
-            yield _fail(f"retention will delete what {name} must keep; {_alter(name, 'cleanup.policy', 'compact')}")
+            yield _fail(f"{name} will lose records to retention; {_alter(name, 'cleanup.policy', 'compact')}")
     elif "compact" in policy and name in (settings.alert_topic, settings.dead_letter_topic):
         yield _fail(
             f"{name} is compacted, so it refuses records with no key; {_alter(name, 'cleanup.policy', 'delete')}"

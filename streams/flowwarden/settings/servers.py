@@ -1,11 +1,12 @@
 """Where Kafka and Redis are, how to sign in to them, and the topics."""
 
+import os
 import re
 from pathlib import Path
-from typing import Literal, Self
+from typing import Annotated, Literal, Self
 from urllib.parse import urlsplit
 
-from pydantic import Field, FilePath, SecretStr, model_validator
+from pydantic import AfterValidator, Field, SecretStr, model_validator
 
 from flowwarden.errors import UserError
 from flowwarden.settings.section import Listed, Section
@@ -30,12 +31,22 @@ NEEDS = [
 ]
 
 
+def _existing(path: Path) -> Path:
+    # `Path.is_file` raises on a very long name and quotes it, and that name may be a key that was pasted in.
+    if not os.path.isfile(path := Path(os.path.expanduser(path))):  # noqa: PTH111, PTH113
+        raise ValueError("no such file; give the path of a PEM file, not its content")
+    return path
+
+
+PemFile = Annotated[Path, AfterValidator(_existing)]
+
+
 class ServerSettings(Section):
     kafka: Listed[str] = Field(("127.0.0.1:9092",), min_length=1, description="Kafka brokers, as host:port.")
     kafka_tls: bool = Field(False, description="Use TLS to Kafka. Certificates and host names are verified.")
-    kafka_ca: FilePath | None = Field(None, description="PEM authorities for Kafka, instead of the system's.")
-    kafka_cert: FilePath | None = Field(None, description="PEM client certificate, for mutual TLS to Kafka.")
-    kafka_key: FilePath | None = Field(None, description="PEM key of that certificate, if its file has none.")
+    kafka_ca: PemFile | None = Field(None, description="PEM authorities for Kafka, instead of the system's.")
+    kafka_cert: PemFile | None = Field(None, description="PEM client certificate, for mutual TLS to Kafka.")
+    kafka_key: PemFile | None = Field(None, description="PEM key of that certificate, if its file has none.")
     kafka_key_password: SecretStr | None = Field(None, description="Password of the Kafka key, if it is encrypted.")
     kafka_sasl: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] | None = Field(None, description="SASL mechanism.")
     kafka_username: str | None = Field(None, description="SASL user name.")
@@ -44,9 +55,9 @@ class ServerSettings(Section):
         SecretStr("redis://127.0.0.1:6379/0"), description="Redis URL; rediss:// for TLS, user@ for an ACL user."
     )
     redis_password: SecretStr | None = Field(None, description="Redis password, if the URL has none.")
-    redis_ca: FilePath | None = Field(None, description="PEM authorities for Redis, besides the system's.")
-    redis_cert: FilePath | None = Field(None, description="PEM client certificate, for mutual TLS to Redis.")
-    redis_key: FilePath | None = Field(None, description="PEM key of that certificate, if its file has none.")
+    redis_ca: PemFile | None = Field(None, description="PEM authorities for Redis, besides the system's.")
+    redis_cert: PemFile | None = Field(None, description="PEM client certificate, for mutual TLS to Redis.")
+    redis_key: PemFile | None = Field(None, description="PEM key of that certificate, if its file has none.")
     redis_key_password: SecretStr | None = Field(None, description="Password of the Redis key, if it is encrypted.")
 
     flow_topics: Listed[str] = Field(("flows",), min_length=1, description="Topics that exporters write to.")
