@@ -1,68 +1,73 @@
-"""Addresses as numbers, membership of networks, and which way a flow crosses the home network's edge."""
+"""Addresses as keys that numpy can compare and search, and which of them are in the home networks."""
 
 import functools
-import socket
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from ipaddress import IPv4Network, IPv6Network, ip_network
+from socket import AF_INET, AF_INET6, inet_pton
 
-import polars as pl
+import numpy as np
+from numpy.typing import NDArray
 
 Network = IPv4Network | IPv6Network
+Keys = NDArray[np.bytes_]
 
+# A first byte of 1, then the address as IPv6. All zeros stand for no address, which so lies in no network.
+WIDTH = 17
+KEY = np.dtype(f"S{WIDTH}")
+_KNOWN = 1 << 128
 # IPv4 is numbered inside IPv6's ::ffff:0:0/96, so that one comparison serves both, and both spellings agree.
 IPV4_BASE = 0xFFFF << 32
+IPV4_PREFIX = (_KNOWN + IPV4_BASE).to_bytes(WIDTH)[:-4]
 # These never cross a router, so they are at home whatever the setting says.
 ON_LINK = tuple(map(ip_network, ("0.0.0.0/32", "224.0.0.0/24", "255.255.255.255/32", "::/128", "ff02::/16")))
 DIRECTIONS = ("external", "inbound", "outbound", "internal")
 
 
-def parse_addresses(text: pl.Series) -> pl.Series:
-    """UInt128 numbers; null where the text is no address."""
-    octets = [part.cast(pl.UInt8, strict=False) for part in text.str.splitn(".", 4).struct.unnest()]
-    number = functools.reduce(lambda high, low: high * 256 + low, (octet.cast(pl.UInt64) for octet in octets))
-    numbers = (number + IPV4_BASE).cast(pl.UInt128)
-    if numbers.null_count() > text.null_count():
-        others = text.filter(numbers.is_null()).drop_nulls().unique()
-        parsed = pl.Series([_parse_ipv6(other) for other in others.to_list()], dtype=pl.UInt128)
-        numbers = numbers.fill_null(text.replace_strict(others, parsed, default=None))
-    return numbers.alias(text.name)
-
-
-def _parse_ipv6(text: str) -> int | None:
+def _key(text: str | None) -> bytes:
     try:
-        return int.from_bytes(socket.inet_pton(socket.AF_INET6, text.partition("%")[0]))
+        if text and ":" in text:
+            return b"\1" + inet_pton(AF_INET6, text.partition("%")[0])
+        return IPV4_PREFIX + inet_pton(AF_INET, text or "")
     except (OSError, ValueError):
-        return None
+        return bytes(WIDTH)
+
+
+_remembered_key = functools.lru_cache(1 << 15)(_key)
+
+
+def address_keys(texts: Iterable[str | None], *, recurring: bool = True) -> Keys:
+    return np.frombuffer(b"".join(map(_remembered_key if recurring else _key, texts)), KEY)
 
 
 def address_range(network: Network) -> tuple[int, int]:
-    """The first and last number of a network, as `parse_addresses` numbers them."""
     base = IPV4_BASE if network.version == 4 else 0
     return base + int(network.network_address), base + int(network.broadcast_address)
 
 
-def within(addresses: pl.Series, networks: Iterable[Network]) -> pl.Series:
-    """Whether each address (text, or already parsed) lies in any of the networks. An unknown address does not."""
-    numbers = parse_addresses(addresses) if addresses.dtype == pl.String else addresses
-    starts, ends = _edges(tuple(networks))
-    # An address is covered when more ranges have begun by it than have ended before it.
-    covered = starts.search_sorted(numbers, "right") > ends.search_sorted(numbers, "left")
-    return (covered & numbers.is_not_null()).alias(addresses.name)
+def key_range(network: Network) -> tuple[bytes, bytes]:
+    """The first key in a network, and the first one after it."""
+    first, last = address_range(network)
+    return (_KNOWN + first).to_bytes(WIDTH), (_KNOWN + last + 1).to_bytes(WIDTH)
 
 
-@functools.lru_cache(maxsize=64)
-def _edges(networks: tuple[Network, ...]) -> tuple[pl.Series, pl.Series]:
-    ranges = pl.DataFrame(
-        [address_range(network) for network in networks], schema={"start": pl.UInt128, "end": pl.UInt128}, orient="row"
-    )
-    return ranges["start"].sort(), ranges["end"].sort()
+class Home:
+    def __init__(self, networks: Iterable[Network]) -> None:
+        firsts, afters = np.sort(np.array([key_range(it) for it in (*networks, *ON_LINK)], KEY).T)
+        self._edges = np.union1d(firsts, afters)
+        # An address is at home when more networks have begun by it than have ended.
+        inside = firsts.searchsorted(self._edges, "right") > afters.searchsorted(self._edges, "right")
+        self._inside = np.concatenate([[False], inside])
+
+    def holds(self, keys: Keys) -> NDArray[np.bool_]:
+        return self._inside[self._edges.searchsorted(keys, "right")]
+
+    def directions(self, sources: Sequence[str | None], destinations: Sequence[str | None]) -> list[str]:
+        """ECS `network.direction`: internal, outbound, inbound or external (neither end is at home)."""
+        ways = 2 * self.holds(address_keys(sources)) + self.holds(address_keys(destinations))
+        return [DIRECTIONS[way] for way in ways.tolist()]
 
 
-def at_home(addresses: pl.Series, home: Iterable[Network]) -> pl.Series:
-    return within(addresses, (*home, *ON_LINK))
+def direction(sources, destinations, home):  # type: ignore[no-untyped-def]
+    import polars as pl
 
-
-def direction(sources: pl.Series, destinations: pl.Series, home: Iterable[Network]) -> pl.Series:
-    """ECS `network.direction`: internal, outbound, inbound or external (neither end is at home)."""
-    inside = at_home(pl.concat([sources, destinations]), home).cast(pl.UInt8)
-    return pl.Series("direction", DIRECTIONS).gather(inside[: len(sources)] * 2 + inside[len(sources) :])
+    return pl.Series(Home(home).directions(sources.to_list(), destinations.to_list()))

@@ -154,7 +154,7 @@ def test_sites_keep_overlapping_addresses_apart():
 def test_only_a_trusted_models_verdicts_open_incidents(view):
     traffic = Traffic()
     odd = traffic.sessions(traffic.times(40, 60), "10.0.9.6", "203.0.113.9", 443)
-    gateway = traffic.gateway().with_columns(attack=traffic.random.random(21_600) < 0.005)
+    gateway = traffic.gateway().with_columns(attack=pl.int_range(pl.len()) % 200 == 0)
     flows = view(mixed(odd.with_columns(attack=True), gateway))
     assert found(flows) == []
     assert found(flows, trusted=True) == [("model_verdicts", "10.0.9.6", "203.0.113.9", 443)]

@@ -12,7 +12,9 @@ from flowwarden.incidents.detector import Detector
 from flowwarden.incidents.shard import Shard
 from flowwarden.incidents.summary import Summariser
 from flowwarden.settings import Settings
+from flowwarden_model.replies import SYN, UDP
 from flowwarden_model.views import one_way
+from ordinary_traffic import VIEWS, Ordinary
 
 SETTINGS = Settings()
 MIDNIGHT = 49_337  # seconds after the generated traffic starts
@@ -31,10 +33,13 @@ class Agent:
         for offset, message in enumerate(self.log):
             self.shard.merge(offset, message, self.now)
 
-    def feed(self, flows, seconds=0.5):
+    def deliver(self, flows):
         for summary in Summariser(self.settings).summarise(flows, trusted=False):
             self.log.append(summary.to_bytes())
             self.shard.merge(len(self.log) - 1, self.log[-1], self.now)
+
+    def feed(self, flows, seconds=0.5):
+        self.deliver(flows)
         return self.wait(seconds)
 
     def wait(self, seconds):
@@ -111,6 +116,37 @@ def test_flows_from_the_day_before_merge_an_open_incident_into_an_earlier_one():
     first, whole, withdrawn = agent.written
     assert withdrawn["event"]["id"] == first["event"]["id"]
     assert withdrawn["flowwarden"]["merged_into"] == whole["event"]["id"]
+
+
+@pytest.mark.parametrize("restart", [False, True])
+def test_replies_that_come_late_withdraw_the_sweep_that_their_requests_seemed_to_be(restart):
+    traffic, agent = Traffic(), Agent()
+    flows = one_way(traffic.sweep(port=161, protocol=UDP, dst_packets=1, dst_bytes=150))
+    assert agent.feed(flows[::2]) == [("sweep", "open")]
+    agent.deliver(flows[1::2])
+    if restart:
+        agent.restart()
+    assert agent.final() == find_incidents([flows], SETTINGS) == []
+    assert [document["flowwarden"].get("withdrawn") for document in agent.written] == [None, True]
+
+
+def test_late_replies_take_only_their_own_flows_out_of_an_incident():
+    traffic, agent = Traffic(), Agent()
+    polls = one_way(traffic.sweep(port=161, protocol=UDP, dst_packets=1, dst_bytes=150))
+    for flows in (polls[::2], traffic.sweep(), polls[1::2]):
+        agent.feed(flows, 10)
+    assert [document["flowwarden"]["flows"] for document in agent.written] == [254, 508, 254]
+    assert not any("withdrawn" in document["flowwarden"] for document in agent.written)
+
+
+@pytest.mark.parametrize("view", ["two_way", "one_way", "sampled_10"])
+def test_partitions_that_lag_far_behind_each_other_change_nothing(view):
+    traffic, agent = Ordinary(), Agent()
+    ordinary = traffic.poller(100, 10), traffic.peers(1000, 200), traffic.mail_server(1000, 600), traffic.gateway(3000)
+    flows = VIEWS[view](mixed(*ordinary, traffic.attacks()))
+    for _, partition in flows.group_by(pl.col("src_ip").hash() % 3, pl.col("tcp_flags") == SYN, maintain_order=True):
+        agent.feed(partition, 5)
+    assert agent.final() == find_incidents([flows], SETTINGS) != []
 
 
 def test_the_same_attack_days_later_is_another_incident():

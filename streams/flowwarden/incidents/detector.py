@@ -13,7 +13,11 @@ from flowwarden.incidents.ledger import Ledger
 from flowwarden.incidents.pool import Pool
 from flowwarden.incidents.rules import RULES
 from flowwarden.incidents.summary import Summariser, Summary, usable
+from flowwarden.networks import Home
 from flowwarden.settings.incidents import DetectionSettings
+
+# Adding to an incident costs about a hundredth of this many seconds, however few flows are added.
+PAUSE_PER_ADDITION, LONGEST_PAUSE = 0.004, 10
 
 
 class Detector:
@@ -22,39 +26,46 @@ class Detector:
         self.pools = {pool: Pool(rules, settings.incident_evidence, self.ledger) for pool, rules in RULES.items()}
         # Flows left out, by reason.
         self.shed: Counter[str] = Counter()
-        self._settings = settings
+        self._home = Home(settings.home_networks)
+        self._count_due = 0.0
         self._summariser = Summariser(settings)
 
     def observe(self, flows: pl.DataFrame, trusted: bool = False) -> None:
-        kept = flows.filter(usable(flows))
+        kept = flows if (known := usable(flows)).all() else flows.filter(known)
         self.shed["no_address_or_time"] += flows.height - kept.height
         for summary in self._summariser.summarise(kept, trusted):
             self.merge(summary)
 
     def merge(self, summary: Summary, now: float = 0) -> None:
-        for pool, tallies in summary.pools.items():
-            self.pools[pool].add(tallies)
-            if self.pools[pool].crowded:
-                self._settle(self.pools[pool], now)
+        for kind, tallies in summary.pools.items():
+            pool = self.pools[kind]
+            pool.add(tallies)
+            if pool.crowded:
+                self._judge(pool, now)
 
-    def settle(self, now: float = 0) -> None:
-        """Bring the ledger up to date with all that has been merged."""
+    def settle(self, now: float = 0, *, patient: bool = False) -> None:
+        """Bring the ledger up to date with all that has been merged. If `patient`, open incidents may lag a little."""
         for pool in self.pools.values():
-            self._settle(pool, now)
+            self._judge(pool, now)
+        if not patient or now >= self._count_due:
+            before = self.ledger.additions
+            for pool in self.pools.values():
+                pool.count(now)
+            self._count_due = now + min((self.ledger.additions - before) * PAUSE_PER_ADDITION, LONGEST_PAUSE)
+        self.shed["incident_limit"] += self.ledger.shed
+        self.ledger.shed = 0
 
     def final_documents(self) -> list[Document]:
         self.settle()
         findings = [name(incident) for incident in self.ledger if incident.examples]
-        hidden = explained(findings, self._settings.home_networks)
+        hidden = explained(findings, self._home)
         findings.sort(key=lambda finding: (finding.incident.first, finding.id))
         shown = [(finding, "close") for finding in findings if finding.id not in hidden]
-        return documents(shown, self._settings.home_networks)
+        return documents(shown, self._home)
 
-    def _settle(self, pool: Pool, now: float) -> None:
-        pool.settle(now)
-        self.shed["incident_limit"] += self.ledger.shed
-        self.ledger.shed = 0
-        self.shed["evidence_limit"] += pool.trim()
+    def _judge(self, pool: Pool, now: float) -> None:
+        pool.judge(now)
+        self.shed["evidence_limit"] += pool.trim(now)
 
 
 def find_incidents(
@@ -82,5 +93,5 @@ def incident_mask(flows: pl.DataFrame, settings: DetectionSettings) -> pl.Series
         evidence = Evidence(kept, settings)
         columns = {name: getattr(evidence, name) for name in ("client", "server", "protocol", "port")}
         held = [pool.holds(columns | {"first": evidence.start}) for pool in detector.pools.values()]
-        mask[known.to_numpy()] = np.any(held, axis=0)
+        mask[known] = np.any(held, axis=0)
     return pl.Series("in_incident", mask)

@@ -4,13 +4,12 @@ from datetime import UTC, datetime, timedelta
 from typing import Any
 
 import msgspec
-import polars as pl
 
 from flowwarden.alerts.vocabulary import CATEGORY, ECS_VERSION, SEVERITIES, TRANSPORTS
 from flowwarden.incidents.findings import Finding
 from flowwarden.incidents.rules import FAMILIES, FLAGGED
 from flowwarden.incidents.wording import headline, reason, threat
-from flowwarden.networks import Network, direction
+from flowwarden.networks import Home
 
 Document = dict[str, Any]
 
@@ -27,13 +26,10 @@ LEVELS = {
 }
 
 
-def documents(findings: list[tuple[Finding, str]], home: tuple[Network, ...]) -> list[Document]:
+def documents(findings: list[tuple[Finding, str]], home: Home) -> list[Document]:
     """One for each finding and its state."""
-    if not findings:
-        return []
     examples = [example for finding, _ in findings for example in finding.incident.examples]
-    clients, servers = pl.Series([e.client for e in examples]), pl.Series([e.server for e in examples])
-    directions = iter(direction(clients, servers, home).to_list())
+    directions = iter(home.directions([e.client for e in examples], [e.server for e in examples]))
     written = []
     for finding, state in findings:
         ways = [next(directions) for _ in finding.incident.examples]

@@ -8,11 +8,11 @@ import polars as pl
 from numpy.typing import NDArray
 
 from flowwarden.incidents import ports
-from flowwarden.incidents.home import Home
+from flowwarden.incidents.home import KnownHosts
 from flowwarden.incidents.keys import host_keys, mix
-from flowwarden.incidents.tallies import Rows
+from flowwarden.incidents.table import Rows
 from flowwarden.settings.incidents import DetectionSettings
-from flowwarden_model.replies import ACK, FIN, RST, SYN, UDP, Headers
+from flowwarden_model.replies import ACK, FIN, FIRST_EPHEMERAL, RST, SYN, UDP, Headers
 
 Mask = NDArray[np.bool_]
 
@@ -24,6 +24,7 @@ HEAVIEST_FLOW = 5000
 SHORT_SESSION_BYTES, SHORT_SESSION_SECONDS = 8192, 120
 # A health check connects and hangs up; in SSH it does not get as far as offering keys.
 LOGIN_PACKETS, SSH_LOGIN_BYTES = 6, 450
+_UNKNOWN = np.array(np.nan)
 
 
 @dataclass(frozen=True)
@@ -44,8 +45,10 @@ class Evidence:
         self._flags = headers.flags.astype(np.uint8)
         self._udp = headers.protocol == UDP
         # NaN where unknown, so that every comparison with it is false.
-        self._counts = [flows[name].to_numpy() for name in ("src_packets", "src_bytes", "dst_packets", "dst_bytes")]
-        self._packets, self._bytes, self._answers, self._answer_bytes = (c.astype(np.float32) for c in self._counts)
+        self._counts = [_numbers(flows[name]) for name in ("src_packets", "src_bytes", "dst_packets", "dst_bytes")]
+        self._packets, self._bytes, self._answers, self._answer_bytes = (
+            np.full(len(flows), count, np.float32) for count in self._counts
+        )
         self._seconds = np.fmin(np.fmax(flows["duration"].to_numpy(), 0), 1e6).astype(np.float32)
         self._size = self._bytes / np.fmax(self._packets, 1)
         self._scale = np.ones(len(flows), np.uint8)
@@ -64,7 +67,7 @@ class Evidence:
         self.reply = headers.reply & ~self._reflected
         self.port = (service.astype(np.uint16) * ~headers.icmp).astype(np.intp)
         self.protocol = headers.protocol.astype(np.uint8)
-        self.start: NDArray[np.int64] = flows["start"].to_physical().to_numpy()
+        self.start: NDArray[np.int64] = flows["start"].to_numpy().view(np.int64)
 
         self._ends = dict(zip(("src_ip", "dst_ip"), host_keys(flows, settings), strict=True))
         self.client, self.server = sources, destinations = self._ends.values()
@@ -76,7 +79,7 @@ class Evidence:
         self.rank = mix(sources, destinations, named, self.start, (headers.client_port << 16) + service)
         self._lot = (self.rank >> 32).astype(np.uint8)
 
-    def pools(self, home: Home, trusted: bool) -> dict[str, Weighed]:
+    def pools(self, home: KnownHosts, trusted: bool) -> dict[str, Weighed]:
         flagged = self._attack & trusted
         failed, stray, completed = self._tcp_outcomes()
         pools = self._attempts(failed, stray, completed)
@@ -93,14 +96,15 @@ class Evidence:
     def rows(self, weighed: Weighed) -> Rows:
         """One tally for each flow. Absurd counts are capped."""
         at = weighed.rows
-        client, server = self.client.take(at), self.server.take(at)
+        client, server, port = self.client.take(at), self.server.take(at), self.port.take(at).astype(np.uint16)
         if turned := weighed.mirrored:
             client[-turned:], server[-turned:] = self.server.take(at[-turned:]), self.client.take(at[-turned:])
-        counts = [np.fmin(np.fmax(count.take(at), 0), 1 << 40).astype(np.int64) for count in self._counts]
+            port[-turned:] = (self._headers.client_port * self._udp).take(at[-turned:])
+        counts = [_capped(count, at) for count in self._counts]
         return {
             "client": client,
             "server": server,
-            "port": self.port.take(at).astype(np.uint16),
+            "port": port,
             "protocol": self.protocol.take(at),
             "bulk": self._bulk.take(at).view(np.uint8),
             "weight": weighed.weights,
@@ -165,29 +169,32 @@ class Evidence:
         # on an arbitrary port, where most peers have left. A reply excuses two requests, since some are always missed.
         sparse = everyday & ~sampled
         excusing = (succeeded | ongoing | kept_alive) & (self._one_in(16) | (self._one_in(4) & ~sparse))
+        excusing &= ~(sampled & self.reply)  # a download's packets would outnumber any flood
         excuse = np.uint8(2) << ongoing + np.uint8(2) * sparse + np.uint8(2) * kept_alive + np.uint8(3) * arbitrary
         replies = echoed | (udp & self.reply & ~lookup)
-        excuse = excuse * ~replies + (np.uint8(2) << (sampled | arbitrary)) * replies
+        reply_excuse = np.uint8(2) << (sampled | arbitrary)
+        excuse = excuse * ~replies + reply_excuse * replies
         # Where nothing tells a request from a reply, each is both.
-        either = one_way & (untyped | (request & (headers.client_port == self.port)))
+        ephemeral = (headers.client_port >= FIRST_EPHEMERAL) & (self.port >= FIRST_EPHEMERAL)
+        either = one_way & (untyped | (request & (ephemeral | (headers.client_port == self.port))))
 
         weight = np.fmin(np.fmax(load, 1), HEAVIEST_FLOW)
         hints = (unsure & ~conversation) | (stray & ~sampled)
         few = self._one_in(64)
         asking = few & one_way & request & ~self._reflected & self._on(ports.REFLECTORS)
         return {
-            "failures": _weighed(failures, weight, excusing | replies, excuse, either & failures),
+            "failures": _weighed(failures, weight, excusing | replies, excuse, either & failures, reply_excuse),
             "hints": _weighed(hints, 1, few & (succeeded | (lookup & self.reply)), 2 * 64, asking, 2 * 64),
         }
 
-    def _logins(self, sessions: Mask, short: Mask, home: Home) -> Weighed:
+    def _logins(self, sessions: Mask, short: Mask, home: KnownHosts) -> Weighed:
         inbound = self._crossing(sessions & self._on(ports.BACK_OFFICE), "dst_ip", home)
         sessions = inbound | (sessions & self._on(ports.REMOTE_ACCESS))
         tries = sessions & short & ~(self._answer_bytes > 2 * SHORT_SESSION_BYTES)
         check = self._on(ports.SSH) & (self._bytes < SSH_LOGIN_BYTES)
         return _weighed(tries & ~check, 1, sessions & ~tries, 4)
 
-    def _crossing(self, mask: Mask, inner: str, home: Home) -> Mask:
+    def _crossing(self, mask: Mask, inner: str, home: KnownHosts) -> Mask:
         """Narrow a mask to the flows that have only their `inner` end at home."""
         for end, keys in self._ends.items():
             if mask.any():
@@ -201,13 +208,24 @@ class Evidence:
         return self._lot < 256 // count
 
 
+def _numbers(column: pl.Series) -> NDArray[Any]:
+    return _UNKNOWN if column.null_count() == len(column) else column.to_numpy()
+
+
+def _capped(numbers: NDArray[Any], at: NDArray[np.intp]) -> NDArray[np.int64]:
+    if numbers is _UNKNOWN:
+        return np.zeros(len(at), np.int64)
+    chosen = numbers.take(at)
+    return (np.fmax(chosen, 0) if chosen.dtype.kind == "f" else chosen).clip(0, 1 << 40).astype(np.int64, copy=False)
+
+
 def _weighed(
     evidence: Mask,
     weight: Any,
     excuses: Mask | bool = False,
     excuse: Any = 0,
     mirrored: Mask | bool = False,
-    mirrored_excuse: int = 2,
+    mirrored_excuse: Any = 0,
 ) -> Weighed:
     parts = [(evidence, weight), (excuses & ~evidence, excuse), (mirrored, mirrored_excuse)]
     rows = [np.flatnonzero(mask) for mask, _ in parts]

@@ -8,12 +8,10 @@ from dataclasses import dataclass
 from ipaddress import ip_address
 from typing import TypeVar
 
-import polars as pl
-
 from flowwarden.incidents.incident import EXAMPLES, Incident
 from flowwarden.incidents.keys import DAY, SECOND
 from flowwarden.incidents.rules import BEACONING, FAILING, FAMILIES, FLAGGED, FLOOD, SCAN, SCANNED_PORTS
-from flowwarden.networks import Network, at_home
+from flowwarden.networks import Home, address_keys
 from flowwarden_model.replies import UDP
 
 T = TypeVar("T")
@@ -61,7 +59,7 @@ def name(incident: Incident) -> Finding:
     return Finding(incident, digest, behaviour, first.site, client, server, port or None, protocol)
 
 
-def explained(findings: list[Finding], home: tuple[Network, ...]) -> dict[str, str | None]:
+def explained(findings: list[Finding], home: Home) -> dict[str, str | None]:
     """The ids that are not to be shown, each with the id of the incident that holds its flows, if one does."""
     by_host: dict[tuple[str, bool, str | None], list[Finding]] = defaultdict(list)
     hidden: dict[str, str | None] = dict.fromkeys(_ordinary(findings, home))
@@ -82,7 +80,7 @@ def explained(findings: list[Finding], home: tuple[Network, ...]) -> dict[str, s
     return hidden
 
 
-def _ordinary(findings: list[Finding], home: tuple[Network, ...]) -> Iterator[str]:
+def _ordinary(findings: list[Finding], home: Home) -> Iterator[str]:
     """What passes a rule, but seen whole is how networks behave."""
     beacons = [finding for finding in findings if finding.incident.family == BEACONING.name and finding.client]
     beats = Counter((finding.site, finding.client) for finding in beacons)
@@ -93,12 +91,12 @@ def _ordinary(findings: list[Finding], home: tuple[Network, ...]) -> Iterator[st
             yield finding.id
 
 
-def _is_reporting(incident: Incident, home: tuple[Network, ...]) -> bool:
+def _is_reporting(incident: Incident, home: Home) -> bool:
     """Many hosts at home that each send a little: to a collector, or to a resolver whose answers are not exported."""
     rate = incident.packets / max((incident.last - incident.first) / SECOND, 1)
     if incident.peer_count < REPORTERS or rate > min(REPORTER_PACKETS * incident.peer_count, REPORTED_PACKETS):
         return False
-    return at_home(pl.Series([example.client for example in incident.examples]), home).all()
+    return bool(home.holds(address_keys(example.client for example in incident.examples)).all())
 
 
 def _cause(incident: Incident, others: list[Finding]) -> str | None:

@@ -5,14 +5,15 @@ import polars as pl
 from numpy.typing import NDArray
 
 from flowwarden.incidents.keys import Keys
-from flowwarden.networks import Network, at_home
+from flowwarden.incidents.table import slots
+from flowwarden.networks import Home, Network, address_keys
 
 REMEMBERED = 1 << 18
 
 
-class Home:
+class KnownHosts:
     def __init__(self, networks: tuple[Network, ...]) -> None:
-        self._networks = networks
+        self._home = Home(networks)
         # A host's key, with the answer for its lowest bit.
         self._answers = np.zeros(REMEMBERED, np.uint64)
 
@@ -20,10 +21,11 @@ class Home:
         """The part of `mask` whose address is at home, or is not."""
         rows = np.flatnonzero(mask)
         keys = keys.take(rows)
-        places = (keys % REMEMBERED).view(np.intp)
+        places = slots(keys, REMEMBERED)
         answers = self._answers.take(places)
         if len(new := np.flatnonzero(answers ^ keys > 1)):
-            answers[new] = keys[new] >> 1 << 1 | at_home(addresses[rows[new]], self._networks).to_numpy()
+            parsed = address_keys(addresses[rows[new]].to_list(), recurring=False)
+            answers[new] = keys[new] >> 1 << 1 | self._home.holds(parsed)
             self._answers[places[new]] = answers[new]
         narrowed = np.zeros_like(mask)
         narrowed[rows] = answers & 1 == home

@@ -12,14 +12,15 @@ from flowwarden.incidents.incident import EXAMPLES, Example, Incident, peer_sket
 from flowwarden.incidents.keys import DAY, SECOND, Keys, sites
 from flowwarden.incidents.rules import Family
 from flowwarden.incidents.summary import shortened
-from flowwarden.incidents.tallies import Rows, take, tally_keys
+from flowwarden.incidents.table import Rows, take
+from flowwarden.incidents.tallies import tally_keys
 from flowwarden.settings.incidents import DetectionSettings
 
 
 class Ledger:
     def __init__(self, settings: DetectionSettings, limit: int | None) -> None:
-        # Flows that found no room.
-        self.shed = 0
+        # Flows that found no room, and how often an incident has been added to.
+        self.shed = self.additions = 0
         # When a track last began, and when any last changed, on the wall clock.
         self.opened = self.changed = 0.0
         self._settings = settings
@@ -48,6 +49,7 @@ class Ledger:
                 self.opened = now
             self.changed = part.changed = now
             wanted[key] = part, self.insert(part).worst_rank
+        self.additions += len(wanted)
         if wanted:
             shown = np.flatnonzero(rows["shown"])
             ranks = flows["rank"].to_numpy().take(numbers)

@@ -9,6 +9,7 @@ from flowwarden.incidents.incident import Incident
 from flowwarden.incidents.keys import DAY, SECOND
 from flowwarden.incidents.ledger import Ledger
 from flowwarden.incidents.rules import FAILING, FLAGGED
+from flowwarden.networks import Home
 from flowwarden.settings.incidents import IncidentSettings
 
 MOST_INCIDENTS = 5000
@@ -46,6 +47,7 @@ class Lifecycle:
         self.clocks = Clocks()
         self._ledger = ledger
         self._settings = settings
+        self._home = Home(settings.home_networks)
         self._announced = announced
         self._findings: dict[Incident, Finding] = {}
         self._hidden: dict[str, str | None] = {}
@@ -59,7 +61,7 @@ class Lifecycle:
         changed = self._refresh(now)
         findings = self._findings.values()
         news = [(finding, state) for finding in findings if (state := self._next_state(finding, now))]
-        written = documents(news, self._settings.home_networks)
+        written = documents(news, self._home)
         changes: dict[str, Announcement] = {}
         for document, (finding, state) in zip(written, news, strict=True):
             if withdrawn := finding.id in self._hidden:
@@ -105,7 +107,7 @@ class Lifecycle:
             # Another release of polars may number the same hosts anew. Their latest track then takes over the id.
             by_id = {finding.id: finding for finding in sorted(findings, key=lambda it: it.incident.changed)}
             self._findings = {finding.incident: finding for finding in by_id.values()}
-            self._hidden = explained(list(by_id.values()), self._settings.home_networks)
+            self._hidden = explained(list(by_id.values()), self._home)
             self._noticed = {key: self._noticed.get(key, now) for key in by_id}
         return changed
 

@@ -10,8 +10,9 @@ from numpy.typing import NDArray
 from flowwarden.incidents.keys import Keys
 from flowwarden.incidents.ledger import Ledger
 from flowwarden.incidents.rules import Family, Rule
-from flowwarden.incidents.tallies import COLUMNS, Packed, Rows, Tallies, among, take
-from flowwarden.incidents.watch import Watch
+from flowwarden.incidents.table import Rows, Table, among, take
+from flowwarden.incidents.tallies import COLUMNS, Packed, Tallies
+from flowwarden.incidents.watch import Watch, reach
 
 # `counted` has a bit for each family of incidents that already holds the row.
 _KEPT = COLUMNS | {"counted": np.uint8}
@@ -29,76 +30,82 @@ class Pool:
         self._watches = [Watch(rule) for rule in rules]
         self._capacity = capacity
         self._ledger = ledger
-        self._arrived: list[Tallies] = []
-        self._arrived_rows = 0
-        self._rows: Rows = {name: np.empty(0, kind) for name, kind in _KEPT.items()}
+        self._table = Table(_KEPT)
+        # So many of the table's rows have been put to the rules, and offered to the incidents that they may belong to.
+        self._judged = self._offered = 0
         self._examples: list[pl.DataFrame] = []
 
     def __len__(self) -> int:
-        return len(self._rows["first"])
+        return len(self._table)
 
     @property
     def crowded(self) -> bool:
-        return self._arrived_rows >= self._capacity // 2
+        return len(self) - self._judged >= self._capacity // 2
 
     def add(self, tallies: Tallies) -> None:
-        self._arrived.append(tallies)
-        self._arrived_rows += len(tallies)
-
-    def settle(self, now: float) -> None:
-        """Apply the rules to what has arrived, and bring the ledger up to date."""
-        if not self._arrived:
-            return
-        old = len(self)
-        rows = {name: np.concatenate([self._rows[name], *(it.rows[name] for it in self._arrived)]) for name in COLUMNS}
-        rows["counted"] = np.concatenate([self._rows["counted"], np.zeros(self._arrived_rows, np.uint8)])
-        self._examples += [tallies.examples for tallies in self._arrived]
-        self._rows, self._arrived, self._arrived_rows = rows, [], 0
+        self._table.append(tallies.rows, len(tallies))
+        self._examples.append(tallies.examples)
         if len(self._examples) > 64:
             self._examples = [pl.concat(self._examples, rechunk=True)]
 
-        new = {name: column[old:] for name, column in rows.items()}
-        judged = [watch.judge(rows, new) for watch in self._watches]
-        undone = [self._undo(watch, doubted) for watch, (_, doubted) in zip(self._watches, judged, strict=True)]
-        for watch, (fresh, _) in zip(self._watches, judged, strict=True):
-            start = 0 if len(fresh) or any(undone) else old
-            self._claim(watch.rule.family, start + np.flatnonzero(watch.claims(watch.cells[start:])), now)
+    def judge(self, now: float) -> None:
+        """Apply the rules to what has arrived, and hand the ledger what they newly prove."""
+        old, self._judged = self._judged, len(self)
+        if old == len(self):
+            return
+        rows, new = self._table.rows(), self._table.rows(old)
+        for watch in self._watches:
+            fresh, disproved = watch.judge(rows, new)
+            if len(disproved) and self._undo(watch, disproved):
+                self._offered = 0
+            if len(fresh):
+                self._claim(watch.rule.family, np.flatnonzero(reach(watch.cells, fresh)), now)
+        if not self._offered:
+            self.count(now)
+
+    def count(self, now: float) -> None:
+        """Hand the ledger what has arrived in cells that had fired before."""
+        start, self._offered = self._offered, self._judged
+        for watch in self._watches if start < self._judged else ():
+            at = np.flatnonzero(reach(watch.cells[start:], watch.fired[:, 0]))
+            self._claim(watch.rule.family, start + at, now)
 
     def holds(self, flows: Rows) -> NDArray[np.bool_]:
         """Whether each flow, evidence or not, lies in a cell that is part of an incident."""
-        return np.any([watch.claims(watch.rule.cells(flows)) for watch in self._watches], axis=0)
+        return np.any([reach(watch.rule.cells(flows), watch.fired[:, 0]) for watch in self._watches], axis=0)
 
-    def trim(self) -> int:
+    def trim(self, now: float) -> int:
         """Come back within capacity. Returns how many flows of evidence were shed while their window was open."""
         if len(self) <= self._capacity:
             return 0
+        self.count(now)
         # What incidents already hold goes first, so that a flood cannot wash out the traces of a slow scan.
-        rows, room = self._rows, self._capacity * 3 // 4
+        rows, room = self._table.rows(), self._capacity * 3 // 4
         waiting = np.flatnonzero(rows["counted"] == 0)
         dropped, kept = take(rows, waiting[:-room], ("first", "weight", "flows")), waiting[-room:]
         self._examples = [pl.concat(self._examples, rechunk=False)[self._example_numbers(kept)]]
-        self._rows = take(rows, kept)
-        for watch in self._watches:
-            watch.reset(self._rows, watch.cells.take(kept))
         opened = np.median(rows["first"][-101:]) - max(watch.rule.window for watch in self._watches)
+        self._table.keep(kept)
+        self._judged = self._offered = len(kept)
+        for watch in self._watches:
+            watch.keep(kept, self._table.rows())
         return int(dropped["flows"].sum(where=(dropped["first"] > opened) & (dropped["weight"] > 0)))
 
     def save(self) -> SavedPool:
-        """Only after `settle`."""
-        tallies = Tallies(self._rows, pl.concat(self._examples, rechunk=False)).pack() if len(self) else None
+        """Only after `judge` and `count`."""
+        tallies = Tallies(self._table.rows(), pl.concat(self._examples, rechunk=False)).pack() if len(self) else None
         return SavedPool(tallies, {watch.rule.name: watch.fired.tobytes() for watch in self._watches})
 
     def restore(self, saved: SavedPool) -> None:
         if saved.tallies:
-            tallies = Tallies.unpack(saved.tallies)
-            self._rows = {name: tallies.rows[name].astype(kind) for name, kind in _KEPT.items()}
-            self._examples = [tallies.examples]
+            self.add(Tallies.unpack(saved.tallies))
+            self._judged = self._offered = len(self)
         for watch in self._watches:
             watch.fired = np.frombuffer(saved.fired[watch.rule.name], np.uint64).reshape(-1, 2)
-            watch.reset(self._rows, watch.rule.cells(self._rows))
+            watch.add(self._table.rows())
 
     def _claim(self, family: Family, at: NDArray[np.intp], now: float) -> None:
-        rows = self._rows
+        rows = self._table.rows()
         at = at[(rows["weight"].take(at) > 0) & (rows["counted"].take(at) & family.bit == 0)]
         if len(at):
             rows["counted"][at] |= family.bit
@@ -107,9 +114,7 @@ class Pool:
 
     def _undo(self, watch: Watch, cells: Keys) -> bool:
         """Take back cells that late flows have disproved. Their tracks are counted again from the start."""
-        if not len(cells):
-            return False
-        family, rows = watch.rule.family, self._rows
+        family, rows = watch.rule.family, self._table.rows()
         counted = np.flatnonzero(rows["counted"] & family.bit)
         held = take(rows, counted, (*family.key, "flows"))
         tracks, in_cells = family.tracks(held), watch.cells.take(counted)
@@ -123,7 +128,8 @@ class Pool:
         return bool(erased)
 
     def _example_numbers(self, at: NDArray[np.intp]) -> NDArray[np.intp]:
-        shown = self._rows["shown"]
-        numbers = np.empty(len(shown), np.intp)
-        numbers[np.flatnonzero(shown)] = np.arange(np.count_nonzero(shown))
-        return numbers.take(at[shown.take(at)])
+        """Where the example of each shown row among these is."""
+        shown = self._table.rows()["shown"]
+        chosen = np.zeros_like(shown)
+        chosen[at] = True
+        return np.flatnonzero(chosen.take(np.flatnonzero(shown)))

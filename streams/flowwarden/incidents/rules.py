@@ -12,7 +12,7 @@ import polars as pl
 
 from flowwarden.incidents import ports
 from flowwarden.incidents.keys import DAY, HOUR, MINUTE, SECOND, Keys, mix
-from flowwarden.incidents.tallies import Rows
+from flowwarden.incidents.table import Rows
 from flowwarden_model.replies import TCP
 
 SCANNED_PORTS, SLOWLY_SCANNED_PORTS = 15, 25

@@ -59,11 +59,12 @@ class Shard:
 
     def step(self, now: float) -> tuple[list[Document], Records]:
         """Documents for the incident topic, and records for the state topic."""
-        self.detector.settle(now)
+        outgrown = self._unsaved_bytes > SNAPSHOT_RATIO * PIECE_BYTES * (self._pieces + 1)
+        saving = outgrown or (self._unsaved_bytes > 0 and now - self._saved_at > SNAPSHOT_AGE)
+        self.detector.settle(now, patient=not saving)
         documents, changes = self._lifecycle.step(now)
         records: Records = {ANNOUNCED + key.encode(): msgspec.msgpack.encode(said) for key, said in changes.items()}
-        outgrown = self._unsaved_bytes > SNAPSHOT_RATIO * PIECE_BYTES * (self._pieces + 1)
-        if outgrown or (self._unsaved_bytes and now - self._saved_at > SNAPSHOT_AGE):
+        if saving:
             # Only with a snapshot, or an older one would bring a forgotten incident back as news.
             records |= {ANNOUNCED + key.encode(): None for key in self._lifecycle.forget(now)}
             records |= self._snapshot()

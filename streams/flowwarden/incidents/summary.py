@@ -6,12 +6,14 @@ from dataclasses import dataclass
 import msgspec
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from flowwarden.flow import FLOW_SCHEMA
 from flowwarden.incidents.evidence import Evidence, Weighed
-from flowwarden.incidents.home import Home
+from flowwarden.incidents.home import KnownHosts
 from flowwarden.incidents.keys import DAY
-from flowwarden.incidents.tallies import COLUMNS, IDENTITY, Packed, Rows, Tallies, tally_keys
+from flowwarden.incidents.table import Rows
+from flowwarden.incidents.tallies import COLUMNS, IDENTITY, Packed, Tallies, tally_keys
 from flowwarden.settings.incidents import DetectionSettings
 
 # Flows summed at once: enough to spread the fixed cost, few enough for a tally to count them in 16 bits.
@@ -48,30 +50,28 @@ class Summary:
         return cls({name: Tallies.unpack(packed) for name, packed in message.pools.items()}, message.readings)
 
 
-def usable(flows: pl.DataFrame) -> pl.Series:
+def usable(flows: pl.DataFrame) -> NDArray[np.bool_]:
     """Whether a flow has both addresses and a start time."""
-    start = flows["start"].to_physical()
-    return (
-        (start >= 0)
-        & (start < LATEST)
-        & start.is_not_null()
-        & flows["src_ip"].is_not_null()
-        & flows["dst_ip"].is_not_null()
-    )
+    # An unknown or negative time reads as a very late one.
+    known: NDArray[np.bool_] = flows["start"].to_numpy().view(np.uint64) < LATEST
+    for end in (flows["src_ip"], flows["dst_ip"]):
+        if end.has_nulls():
+            known &= end.is_not_null().to_numpy()
+    return known
 
 
 class Summariser:
     def __init__(self, settings: DetectionSettings) -> None:
         self._settings = settings
-        self._home = Home(settings.home_networks)
+        self._home = KnownHosts(settings.home_networks)
 
     def summarise(self, flows: pl.DataFrame, trusted: bool) -> Iterator[Summary]:
         """Every flow must be `usable`. Verdicts are read from an `attack` column, if there is one."""
-        for chunk in flows.iter_slices(CHUNK):
+        columns = [flows[name] for name in (*FLOW_SCHEMA, "attack") if name in flows.columns]
+        for chunk in pl.DataFrame(columns).rechunk().iter_slices(CHUNK):
             evidence = Evidence(chunk, self._settings)
-            whole = pl.DataFrame([chunk[name] for name in FLOW_SCHEMA])
             pools = {
-                name: _tallies(whole, evidence, weighed, SHOWN_ONE_IN[name])
+                name: _tallies(chunk, evidence, weighed, SHOWN_ONE_IN[name])
                 for name, weighed in evidence.pools(self._home, trusted).items()
                 if len(weighed.rows)
             }
@@ -91,7 +91,8 @@ def _tallies(flows: pl.DataFrame, evidence: Evidence, weighed: Weighed, one_in: 
     rows["shown"] = ((ranks < (1 << 64) // one_in) | (rows["flows"] >= 32)) & (rows["weight"] > 0)
     shown = np.flatnonzero(rows["shown"])
     at = at.take(shown)
-    examples = flows[at].hstack([pl.Series("rank", ranks.take(shown)), pl.Series("reply", evidence.reply.take(at))])
+    marks = [pl.Series("rank", ranks.take(shown)), pl.Series("reply", evidence.reply.take(at))]
+    examples = pl.DataFrame([*flows[at].get_columns()[: len(FLOW_SCHEMA)], *marks])
     # Whoever writes to the flow topic chooses the texts, and must not be able to make a summary too large to send.
     return Tallies(rows, shortened(examples) if examples.estimated_size() > 400 * examples.height else examples)
 
@@ -102,9 +103,8 @@ def shortened(flows: pl.DataFrame) -> pl.DataFrame:
 
 def _repetitive(rows: Rows) -> bool:
     """Summing costs more than it saves unless most rows repeat, as they do in a flood from one host."""
-    if len(rows["first"]) < 256:
-        return False
-    return pl.Series(tally_keys(rows)).approx_n_unique() < len(rows["first"]) / 2  # type: ignore[operator]
+    keys = np.sort(tally_keys({name: column[:2048] for name, column in rows.items()}))
+    return len(keys) >= 256 and 2 * np.count_nonzero(keys[1:] != keys[:-1]) < len(keys)
 
 
 def _summed(rows: Rows) -> Rows:

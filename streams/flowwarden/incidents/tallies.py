@@ -1,16 +1,13 @@
 """Evidence as arrays: sums by pair of hosts, service and second, and a few whole flows to show for them."""
 
-from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import polars as pl
-from numpy.typing import NDArray
 
 from flowwarden.incidents.keys import SECOND, Keys, mix
+from flowwarden.incidents.table import Rows
 
-Rows = dict[str, NDArray[Any]]
 # Each column's type and content, and the examples as an Arrow stream.
 Packed = tuple[dict[str, tuple[str, bytes]], bytes]
 
@@ -60,21 +57,5 @@ class Tallies:
         return cls(rows, pl.read_ipc_stream(examples))
 
 
-def take(rows: Rows, at: NDArray[np.intp], names: Sequence[str] = ()) -> Rows:
-    return {name: rows[name].take(at) for name in names or rows}
-
-
 def tally_keys(rows: Rows) -> Keys:
     return mix(*(rows[name] for name in IDENTITY), rows["first"] // SECOND)
-
-
-def among(keys: Keys, wanted: Keys) -> NDArray[np.bool_]:
-    if not len(wanted):
-        return np.zeros(len(keys), np.bool_)
-    # Looking at the low bits first rules most keys out, at a third of the price.
-    possible = np.zeros(1 << 16, np.bool_)
-    possible[wanted.astype(np.uint16)] = True
-    found = possible.take(keys.astype(np.uint16))
-    if len(at := np.flatnonzero(found)):
-        found[at] = pl.Series(keys.take(at)).is_in(pl.Series(wanted).implode()).to_numpy()
-    return found

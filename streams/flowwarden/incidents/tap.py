@@ -13,8 +13,6 @@ from flowwarden.incidents.topics import SHARDS, summary_topic
 from flowwarden.registry.serving import Serving
 from flowwarden.settings import Settings
 
-_COLUMNS = [*FLOW_SCHEMA, "attack"]
-
 
 class SummaryTap:
     def __init__(self, settings: Settings) -> None:
@@ -42,13 +40,13 @@ class SummaryTap:
     def _summarise(self) -> None:
         if not self._waiting:
             return
-        flows = pl.concat(self._waiting, rechunk=True)[_COLUMNS]
+        flows = pl.concat(self._waiting, rechunk=False)
         self._waiting, self._waiting_flows = [], 0
         if flows["start"].has_nulls():  # some exporters send no times, and then arrival is the best there is
             now = pl.lit(int(time.time() * SECOND)).cast(FLOW_SCHEMA["start"])
             flows = flows.with_columns(pl.col("start").fill_null(now))
         if not (known := usable(flows)).all():
-            metrics.SHED.labels("no_address_or_time").inc(flows.height - known.sum())
+            metrics.SHED.labels("no_address_or_time").inc(int((~known).sum()))
             flows = flows.filter(known)
         for shard, part in self._by_shard(flows).items():
             self._summaries += [

@@ -6,7 +6,8 @@ from numpy.typing import NDArray
 
 from flowwarden.incidents.keys import Keys
 from flowwarden.incidents.rules import Rule
-from flowwarden.incidents.tallies import IDENTITY, Rows, among, take
+from flowwarden.incidents.table import Rows, Table, among, slots, take
+from flowwarden.incidents.tallies import IDENTITY
 
 SLOTS = 1 << 17
 MOST_FIRED = 20_000
@@ -16,31 +17,40 @@ _JUDGED_BY = (*IDENTITY, "first", "flows")
 class Watch:
     def __init__(self, rule: Rule) -> None:
         self.rule = rule
-        # The cell of each row in the pool.
-        self.cells: Keys = np.empty(0, np.uint64)
+        self._cells = Table({"cell": np.uint64})
         # A cell and its scope on each line, oldest first.
         self.fired: Keys = np.empty((0, 2), np.uint64)
         # Cells that share a slot only add to its evidence, so none that could fire is passed over.
         self._slots = np.zeros(SLOTS, np.float32)
 
-    def reset(self, rows: Rows, cells: Keys) -> None:
-        self.cells = cells
+    @property
+    def cells(self) -> Keys:
+        """The cell of each row in the pool."""
+        return self._cells.rows()["cell"]
+
+    def add(self, rows: Rows) -> Keys:
+        """Returns the cells of these rows that may now hold enough evidence, with repeats."""
+        cells = self.rule.cells(rows)
+        self._cells.append({"cell": cells}, len(cells))
+        places, evidence = slots(cells, SLOTS), self.rule.evidence(rows)
+        np.add.at(self._slots, places, evidence)
+        return cells.take(np.flatnonzero((self._slots.take(places) >= self.rule.least) & (evidence > 0)))
+
+    def keep(self, at: NDArray[np.intp], rows: Rows) -> None:
+        """The pool has kept only `rows`, which were `at` these places."""
+        self._cells.keep(at)
         self._slots[:] = 0
-        np.add.at(self._slots, _slots(cells), self.rule.evidence(rows))
+        np.add.at(self._slots, slots(self.cells, SLOTS), self.rule.evidence(rows))
 
     def judge(self, rows: Rows, new: Rows) -> tuple[Keys, Keys]:
         """`rows` end with `new`. Returns the cells that now fire, and fired ones that are no longer proved."""
-        rule, cells, evidence = self.rule, self.rule.cells(new), self.rule.evidence(new)
-        self.cells = np.concatenate([self.cells, cells])
-        slots = _slots(cells)
-        np.add.at(self._slots, slots, evidence)
-        heavy = pl.Series(cells[(self._slots.take(slots) >= rule.least) & (evidence > 0)]).unique().to_numpy()
+        heavy = self.add(new)
         suspected = heavy[~among(heavy, self.fired[:, 0])]
         doubted = self._doubted(new)
         if not len(suspected) + len(doubted):
             return suspected, doubted
         table = self._gathered(rows, np.concatenate([suspected, doubted]))
-        proved = rule.proves(table).to_numpy()
+        proved = self.rule.proves(table).to_numpy()
         fresh = suspected[among(suspected, proved)]
         if len(fresh):
             pairs = table["cell", "scope"].filter(among(table["cell"].to_numpy(), fresh)).unique("cell")
@@ -50,27 +60,24 @@ class Watch:
     def unfire(self, cells: Keys) -> None:
         self.fired = self.fired[~among(self.fired[:, 0], cells)]
 
-    def claims(self, cells: Keys, fired: Keys | None = None) -> NDArray[np.bool_]:
-        """An attack's head and tail reach into the windows on either side of those that prove it."""
-        fired = self.fired[:, 0] if fired is None else fired
-        return among(cells, np.concatenate([fired - 1, fired, fired + 1]))
-
     def _doubted(self, new: Rows) -> Keys:
         if not len(self.fired):
             return self.fired[:, 0]
         against = np.flatnonzero((new["weight"] < 0) | self.rule.fragile)
         scopes = self.rule.scopes(take(new, against, (*self.rule.key, "first")))
-        return self.fired[among(self.fired[:, 1], scopes[among(scopes, self.fired[:, 1])]), 0]
+        return self.fired[among(self.fired[:, 1], scopes), 0]
 
     def _gathered(self, rows: Rows, cells: Keys) -> pl.DataFrame:
         rule, wanted = self.rule, among(self.cells, cells)
         if rule.scope:
-            scopes = rule.scopes(rows)
-            wanted |= (rows["weight"] < 0) & among(scopes, scopes[wanted])
+            excuses = np.flatnonzero(rows["weight"] < 0)
+            scopes = [rule.scopes(take(rows, at, (*rule.scope, "first"))) for at in (excuses, np.flatnonzero(wanted))]
+            wanted[excuses] = among(*scopes)
         at = np.flatnonzero(wanted)
         chosen = take(rows, at, _JUDGED_BY) | {"cell": self.cells.take(at)}
         return pl.DataFrame(chosen | {"scope": rule.scopes(chosen) if rule.scope else chosen["cell"]})
 
 
-def _slots(cells: Keys) -> NDArray[np.intp]:
-    return (cells & SLOTS - 1).view(np.intp)
+def reach(cells: Keys, fired: Keys) -> NDArray[np.bool_]:
+    """An attack's head and tail reach into the windows on either side of those that prove it."""
+    return among(cells, np.concatenate([fired - 1, fired, fired + 1]))
