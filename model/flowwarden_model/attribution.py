@@ -5,10 +5,11 @@ from collections.abc import Callable
 import numpy as np
 from numpy.typing import NDArray
 
-from flowwarden_model.folded import CHUNK, Matrix, Network, as_blocks
+from flowwarden_model.folded import BLOCK, Matrix, Network, activate, as_blocks
 
 USUAL_ROWS = 48
 _CANDIDATES = 1500
+_CHUNK = 32 * BLOCK
 
 
 def typical_rows(x: Matrix, count: int = USUAL_ROWS) -> NDArray[np.intp]:
@@ -51,12 +52,12 @@ class Attribution:
     def through(self, network: Network, x: Matrix, nearest: NDArray[np.intp], classes: NDArray[np.uint8]) -> Matrix:
         """(rows, fields) shares of the class's logit over benign's: DeepLIFT's rescale rule, one pass each way.
 
-        A plain gradient would vanish where tanh is saturated, which is where the clearest attacks are.
+        A plain gradient would vanish where a unit is saturated, which is where the clearest attacks are.
         """
         margins = network.weights[-1] - network.weights[-1][0]
         shares = []
-        for start in range(0, len(x), CHUNK):
-            rows = slice(start, start + CHUNK)
+        for start in range(0, len(x), _CHUNK):
+            rows = slice(start, start + _CHUNK)
             pair = np.stack([as_blocks(x[rows]), as_blocks(self._usual[nearest[rows]])])
             gap = pair[0] - pair[1]
             slopes = []
@@ -64,7 +65,7 @@ class Attribution:
                 pair = weight @ pair
                 pair += bias[:, None]
                 run = pair[0] - pair[1]
-                np.tanh(pair, out=pair)
+                activate(np, network.architecture.activation, pair)
                 # The chord's slope by least squares, which falls to zero and not to 0/0 where nothing differs.
                 slopes.append((pair[0] - pair[1]) * run / (run * run + 1e-12))
             backward = as_blocks(margins[classes[rows]])

@@ -1,11 +1,12 @@
 """The folded network on a GPU: pinned buffers, 16-bit hidden layers, and one CUDA graph of a fixed shape."""
 
 import threading
+from functools import partial
 
 import numpy as np
 import torch
 
-from flowwarden_model.folded import Matrix, Network, forward
+from flowwarden_model.folded import Matrix, Network, activate, forward
 
 # One shape means one set of kernels, so a row's score does not depend on its batch. A pass takes well under 1 ms.
 ROWS = 4096
@@ -24,6 +25,7 @@ class CudaNetwork:
         # The first layer holds the standardisation, whose terms cancel, and 16-bit logits would tie: both stay 32-bit.
         self._first, *hidden, self._head = layers
         self._hidden = [(weight.half(), bias.half()) for weight, bias in hidden]
+        self._activate = partial(activate, torch, network.architecture.activation)
         self._inputs = torch.zeros(network.inputs, ROWS, pin_memory=on_gpu)
         self._outputs = torch.zeros(network.outputs, ROWS, pin_memory=on_gpu)
         self._lock = threading.Lock()
@@ -46,10 +48,11 @@ class CudaNetwork:
         return logits
 
     def _pass(self) -> None:
-        columns = forward([self._first], self._inputs.to(self._device, non_blocking=True), torch.tanh).tanh_()
+        between = self._activate
+        columns = between(forward([self._first], self._inputs.to(self._device, non_blocking=True), between))
         if self._hidden:
-            columns = forward(self._hidden, columns.half(), torch.tanh).float().tanh_()
-        self._outputs.copy_(forward([self._head], columns, torch.tanh), non_blocking=True)
+            columns = between(forward(self._hidden, columns.half(), between).float())
+        self._outputs.copy_(forward([self._head], columns, between), non_blocking=True)
 
     def _capture(self) -> torch.cuda.CUDAGraph:
         with torch.cuda.device(self._device):

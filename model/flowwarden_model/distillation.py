@@ -1,7 +1,5 @@
 """Made-up training rows. Boosted trees label them, and those far from every benign row are taught as attacks."""
 
-from collections.abc import Callable
-
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
@@ -9,35 +7,39 @@ from scipy.special import expit
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import pairwise_distances_argmin_min
 
+from flowwarden_model.cuts import coarse
 from flowwarden_model.folded import Matrix
+from flowwarden_model.recipes import Recipe
 
-Encode = Callable[[pl.DataFrame], Matrix]
 Positions = NDArray[np.intp]
 
-_PER_REAL_ROW, _FEWEST, _MOST = 5, 20_000, 300_000
+_PER_REAL_ROW, _FEWEST, _MOST = 3, 20_000, 250_000
 _NEIGHBOURS = 200
 _SELF_ROWS = 6000
 _FEWEST_BENIGN = 1000  # with fewer, the rare distances that set the radius have not been seen
 
 
 def taught_rows(
-    table: pl.DataFrame, y: Positions, encode: Encode, novelty: float, seed: int
+    table: pl.DataFrame, y: Positions, recipe: Recipe, novelty: float, seed: int
 ) -> tuple[pl.DataFrame, NDArray[np.float64]]:
-    """New rows like those of `table`, and their class probabilities. `encode` gives the teacher's view of a table.
+    """New rows like those of `table`, and their class probabilities.
 
     `novelty` is the share of benign rows that lie farther from the others than a row must to count as an attack.
     """
     random = np.random.default_rng(seed)
-    x = encode(table)
-    teacher = _teacher(x, y, seed)
+    recipe, for_trees = coarse(recipe)
+    x = recipe.features(table)
+    teacher = _teacher(x @ for_trees, y, seed)
     count = int(np.clip(_PER_REAL_ROW * len(y), _FEWEST, _MOST))
     benign = np.flatnonzero(y == 0)
     look_for_novelty = novelty > 0 and len(benign) >= _FEWEST_BENIGN
-    made = _crossed(table, y, next(teacher.staged_predict_proba(x)), count, random)
+    made = _crossed(table, y, next(teacher.staged_predict_proba(x @ for_trees)), count, random)
     if look_for_novelty:
         made = pl.concat([made, _mutated(table, random.choice(benign, count // 4), random)])
-    made_x = encode(made)
-    targets = teacher.predict_proba(made_x)
+    made_x = recipe.features(made)
+    # Each tree reads every row, so the rows go in slices that stay in the cache.
+    slices = np.array_split(made_x, len(made_x) // 4096)
+    targets = np.concatenate([teacher.predict_proba(part @ for_trees) for part in slices])
     if look_for_novelty:
         novel = np.zeros(len(made_x))
         doubtful = targets[:, 0] > 0.01
@@ -52,8 +54,8 @@ def taught_rows(
 def _teacher(x: Matrix, y: Positions, seed: int) -> HistGradientBoostingClassifier:
     many = y.max() > 1  # each class then has its own trees
     return HistGradientBoostingClassifier(
-        max_iter=70 if many else 250,
-        learning_rate=0.1 if many else 0.07,
+        max_iter=60 if many else 150,
+        learning_rate=0.12,
         max_leaf_nodes=31 if many else 63,
         min_samples_leaf=int(np.clip(len(y) // 100, 1, 20)),
         l2_regularization=1,

@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from flowwarden_model.architectures import Architecture
 from flowwarden_model.assembly import with_usual
 from flowwarden_model.calibration import calibrated
+from flowwarden_model.cuts import with_cuts
 from flowwarden_model.devices import resolve
 from flowwarden_model.distillation import taught_rows
 from flowwarden_model.ensemble.fitting import fit_ensemble
@@ -20,7 +21,6 @@ from flowwarden_model.labels import class_numbers, classes_of, two_classes
 from flowwarden_model.model import Model
 from flowwarden_model.plans import Plan
 from flowwarden_model.recipes import FlowRecipe, Recipe, TableRecipe
-from flowwarden_model.tables import coarse
 from flowwarden_model.training import Epoch, Rows, fit_network
 from flowwarden_model.views import one_way
 
@@ -47,6 +47,8 @@ def fit_model(table: pl.DataFrame, names: pl.Series, recipe: Recipe, plan: Plan,
     # The split comes first, so that both views of a connection fall on the same side of it.
     held = held_back(y, VALIDATION_SHARE if len(y) >= _FEWEST_TO_VALIDATE else 0, plan.seed)
     table, y, held = _with_views(table, y, held, recipe)
+    if isinstance(recipe, TableRecipe) and plan.cuts:
+        recipe = with_cuts(recipe, table.filter(~held), y[~held], plan.cuts, plan.seed)
     rows = Rows(recipe.features(table.filter(~held)), y[~held])
     validation = Rows(recipe.features(table.filter(held)), y[held]) if held.any() else None
 
@@ -56,7 +58,7 @@ def fit_model(table: pl.DataFrame, names: pl.Series, recipe: Recipe, plan: Plan,
     if plan.architecture is not None:
         if plan.distil:
             say("labelling made-up rows with boosted trees")
-            made, targets = taught_rows(table.filter(~held), rows.y, coarse(recipe).features, plan.novelty, plan.seed)
+            made, targets = taught_rows(table.filter(~held), rows.y, recipe, plan.novelty, plan.seed)
             x = np.concatenate([rows.x, recipe.features(made)])
             rows = Rows(x, np.concatenate([np.eye(len(classes))[rows.y], targets]))
         network = _network(rows, validation, plan.architecture, replace(plan, device=device), say)

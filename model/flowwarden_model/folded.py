@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import pairwise
 from typing import Any, Self
 
@@ -17,7 +17,8 @@ Matrix = NDArray[np.float32]
 # BLAS picks its order of summation by shape, and by place within a large product. So every product is over 16 rows,
 # laid along the vector lanes: a row then gets the same bits in any batch. Wider blocks break this on AVX2.
 BLOCK = 16
-CHUNK = 64 * BLOCK  # rows whose activations stay in the cache together
+_CACHED_SUMS = 50_000  # of one layer: what stays in the cache until the next layer reads it
+_TILE_WEIGHTS = 30_000  # OpenBLAS would share a larger product among threads, which spin between batches
 CALIBRATED_LOG_ODDS = 12.0
 
 
@@ -28,19 +29,46 @@ def as_blocks(rows: Matrix) -> Matrix:
     return np.ascontiguousarray(rows.reshape(-1, BLOCK, rows.shape[1]).transpose(0, 2, 1), np.float32)
 
 
-def forward(layers: Iterable[tuple[Any, Any]], columns: Any, tanh: Callable[..., Any]) -> Any:
+def activate(library: Any, activation: str, sums: Any) -> Any:
+    """In place. `library` is numpy or torch."""
+    return library.tanh(sums, out=sums) if activation == "tanh" else library.clip(sums, 0, 6, out=sums)
+
+
+def forward(layers: Iterable[tuple[Any, Any]], columns: Any, between: Callable[[Any], Any]) -> Any:
     """Logits from (weight, bias) pairs, for numpy arrays or torch tensors that hold one flow in each column."""
     for depth, (weight, bias) in enumerate(layers):
         if depth:
-            tanh(columns, out=columns)
+            between(columns)
         columns = weight @ columns
         columns += bias
     return columns
 
 
+def _falling_sigmoid(sums: Matrix) -> None:
+    np.exp(sums, out=sums)
+    sums += 1
+    np.divide(1, sums, out=sums)
+
+
+class _Tiles:
+    """A weight matrix that multiplies blocks a few of its rows at a time."""
+
+    def __init__(self, weight: NDArray[Any]) -> None:
+        self._outputs = len(weight)
+        step = max(_TILE_WEIGHTS // weight.shape[1] // 24 * 24, 12)  # BLAS kernels take 12 or 24 rows at once
+        rows = [slice(start, start + step) for start in range(0, len(weight), step)]
+        self._tiles = [(part, np.asfortranarray(weight[part], np.float32)) for part in rows]
+
+    def __matmul__(self, blocks: Matrix) -> Matrix:
+        sums = np.empty((len(blocks), self._outputs, BLOCK), np.float32)
+        for part, tile in self._tiles:
+            np.matmul(tile, blocks, out=sums[:, part])
+        return sums
+
+
 @dataclass(frozen=True, eq=False)
 class Network:
-    """Dense layers with tanh between them. Each weight is (outputs, inputs); the last gives one logit per class.
+    """Dense layers and the activation between them. Each weight is (outputs, inputs); the last gives the logits.
 
     `graph` is the first block's learned matrix: `graph[i, j]` is what input j passes to input i in one hop.
     """
@@ -59,19 +87,30 @@ class Network:
         return len(self.biases[-1])
 
     @cached_property
-    def _layers(self) -> list[tuple[Matrix, Matrix]]:
-        return [
-            (np.ascontiguousarray(weight), np.repeat(bias[:, None], BLOCK, axis=1))
-            for weight, bias in zip(self.weights, self.biases, strict=True)
+    def _pass(self) -> Callable[[Matrix], Matrix]:
+        weights, biases = [weight.astype(np.float64) for weight in self.weights], list(self.biases)
+        between: Callable[[Matrix], Any] = partial(activate, np, self.architecture.activation)
+        if self.architecture.activation == "tanh":
+            # tanh(z) = 1 − 2 / (1 + exp(2z)). With the constants in the weights, it takes 60% of the time.
+            between = _falling_sigmoid
+            for depth in range(1, len(weights)):
+                weights[depth - 1], biases[depth - 1] = 2 * weights[depth - 1], 2 * biases[depth - 1]
+                weights[depth], biases[depth] = -2 * weights[depth], biases[depth] + weights[depth].sum(axis=1)
+        layers = [
+            (_Tiles(weight), np.repeat(bias[:, None], BLOCK, axis=1).astype(np.float32))
+            for weight, bias in zip(weights, biases, strict=True)
         ]
+        return partial(forward, layers, between=between)
 
+    @np.errstate(over="ignore")
     def logits(self, x: Matrix) -> Matrix:
         """(classes, rows) logits for a (rows, inputs) matrix in either memory order."""
         blocks = -(-len(x) // BLOCK)
+        step = _CACHED_SUMS // (BLOCK * max(map(len, self.biases))) + 1
         logits = np.empty((self.outputs, blocks, BLOCK), np.float32)
-        for start in range(0, len(x), CHUNK):
-            chunk = forward(self._layers, as_blocks(x[start : start + CHUNK]), np.tanh)
-            logits[:, start // BLOCK : (start + CHUNK) // BLOCK] = chunk.transpose(1, 0, 2)
+        for start in range(0, blocks, step):
+            chunk = self._pass(as_blocks(x[start * BLOCK : (start + step) * BLOCK]))
+            logits[:, start : start + step] = chunk.transpose(1, 0, 2)
         return logits.reshape(self.outputs, blocks * BLOCK)[:, : len(x)]
 
     def scores(self, x: Matrix) -> NDArray[np.float64]:

@@ -1,5 +1,6 @@
 """The meta graph neural network, in the paper's terms. Its graph joins the features of one flow, and is learned."""
 
+from collections.abc import Callable
 from itertools import pairwise
 
 import torch
@@ -7,6 +8,14 @@ from torch import Tensor, nn
 
 from flowwarden_model.architectures import Architecture
 from flowwarden_model.folded import Matrix, Network
+
+
+def _tanh(x: Tensor) -> Tensor:
+    """On a CPU, torch's sigmoid is several times faster than its tanh."""
+    return 2 * torch.sigmoid(2 * x) - 1
+
+
+_ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {"tanh": _tanh, "relu6": nn.functional.relu6}
 
 
 class Block(nn.Module):
@@ -48,7 +57,7 @@ class Block(nn.Module):
 
 
 class MGNN(nn.Module):
-    """Blocks with tanh after each, then a head with one logit per class (for two, softmax is the paper's sigmoid)."""
+    """Blocks, each with its activation, then one logit per class (for two, softmax is the paper's sigmoid)."""
 
     def __init__(self, inputs: int, classes: int, architecture: Architecture) -> None:
         super().__init__()
@@ -59,14 +68,15 @@ class MGNN(nn.Module):
         self.head = nn.Linear(sizes[-1], classes)
 
     def forward(self, x: Tensor) -> Tensor:
+        activate = _ACTIVATIONS[self.architecture.activation]
         for block in self.blocks:
-            x = tanh(block(x))
+            x = activate(block(x))
         return self.head.forward(x)
 
     def literal(self, x: Tensor) -> Tensor:
         """The same function as `forward`, computed as the paper writes it."""
         for block in self.blocks:
-            x = torch.tanh(block.literal(x))
+            x = getattr(nn.functional, self.architecture.activation)(block.literal(x))
         return self.head.forward(x)
 
     def attention_loss(self) -> Tensor | float:
@@ -81,11 +91,6 @@ class MGNN(nn.Module):
             architecture=self.architecture,
             graph=_array(self.blocks[0].mp()) if self.architecture.hops else None,
         )
-
-
-def tanh(x: Tensor) -> Tensor:
-    """On a CPU, torch's sigmoid is several times faster than its tanh."""
-    return 2 * torch.sigmoid(2 * x) - 1
 
 
 def _array(tensor: Tensor) -> Matrix:

@@ -33,7 +33,7 @@ def fit(
     keep: Collection[str] = (),
     architecture: str | None = None,
     epochs: int | None = None,
-    spans: int | None = None,
+    cuts: int | None = None,
     distil: bool | None = None,
     novelty: float | None = None,
     false_positive_rate: float | None = None,
@@ -57,7 +57,7 @@ def fit(
     novelty = 0 if novelty is None and distil is False else novelty
     given: dict[str, Any] = {
         "schedule": None if epochs is None else replace(plan.schedule, epochs=epochs, min_steps=0),
-        "spans": spans,
+        "cuts": cuts,
         "distil": distil,
         "novelty": novelty,
         "false_positive_rate": false_positive_rate,

@@ -1,21 +1,27 @@
 """How a model is trained, and the defaults for each kind of model."""
 
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from flowwarden_model.architectures import ARCHITECTURES, PAPER_WIDTHS, Architecture
 from flowwarden_model.errors import ModelError
 from flowwarden_model.training import Schedule
 
 ENSEMBLE = "ensemble"
+MAX_CUTS = 1000
+SCHEDULE = Schedule(epochs=6, batch_size=1024, muon_rate=0.015)
 
 
 @dataclass(frozen=True)
 class Plan:
-    """With no architecture the model is a selective ensemble alone. `spans` is how finely a table's numbers are cut."""
+    """With no architecture the model is a selective ensemble alone.
+
+    Each number of a table is cut into `spans` at its quantiles, and a decision tree adds `cuts` among all of them.
+    """
 
     architecture: Architecture | None
-    schedule: Schedule = field(default_factory=Schedule)
-    spans: int = 8
+    schedule: Schedule = SCHEDULE
+    spans: int = 2
+    cuts: int = 150
     binary: bool = False
     distil: bool = True
     novelty: float = 0
@@ -25,8 +31,8 @@ class Plan:
     device: str = "auto"
 
     def __post_init__(self) -> None:
-        if self.schedule.epochs < 1 or self.spans < 1 or not 0 <= self.seed < 2**32:
-            raise ModelError("epochs and spans must be at least 1, and the seed within 0..4294967295")
+        if self.schedule.epochs < 1 or not 0 <= self.cuts <= MAX_CUTS or not 0 <= self.seed < 2**32:
+            raise ModelError(f"epochs must be at least 1, cuts within 0..{MAX_CUTS}, and the seed within 0..4294967295")
         if not 0 <= self.novelty < 1 or (self.false_positive_rate is not None and not 0 < self.false_positive_rate < 1):
             raise ModelError("novelty and the false-positive rate are shares of the benign rows, between 0 and 1")
         if self.novelty and not self.distil:
@@ -46,10 +52,10 @@ def default_plan(flows: bool, architecture: str | None = None) -> Plan:
     if architecture is None:
         return plan
     if architecture.casefold() == ENSEMBLE:
-        return replace(plan, architecture=None, spans=1)
+        return replace(plan, architecture=None, spans=1, cuts=0)
     named = {name.casefold(): shape for name, shape in ARCHITECTURES.items()}.get(architecture.casefold())
     if named is None:
         raise ModelError(f"unknown architecture {architecture!r}; choose from {', '.join([*ARCHITECTURES, ENSEMBLE])}")
     if named.widths == PAPER_WIDTHS:
-        plan = replace(plan, schedule=PAPER_SCHEDULE, spans=1, distil=False, novelty=0)
+        plan = replace(plan, schedule=PAPER_SCHEDULE, spans=1, cuts=0, distil=False, novelty=0)
     return replace(plan, architecture=named)

@@ -1,17 +1,19 @@
 """A recipe turns a table into a network's inputs. It is stored in the model file, so training and serving agree."""
 
 from functools import cached_property
-from typing import Annotated, ClassVar
+from typing import Annotated, Any, ClassVar, TypeVar
 
 import numpy as np
 import polars as pl
 from msgspec import Meta, Struct
+from numpy.typing import NDArray
 
 from flowwarden_model.errors import ModelError
 from flowwarden_model.flow_features import FEATURE_NAMES, GROUPS, RECIPE, flow_features, group_values
 from flowwarden_model.folded import Matrix
 
 Usual = dict[str, float | str | None]
+Column = TypeVar("Column", pl.Series, pl.Expr)
 
 
 class FlowRecipe(Struct, frozen=True, tag_field="name", tag=RECIPE):
@@ -43,7 +45,7 @@ class FlowRecipe(Struct, frozen=True, tag_field="name", tag=RECIPE):
         return pl.DataFrame(group_values(table))
 
 
-class Number(Struct, frozen=True, tag="number"):
+class Number(Struct, frozen=True, dict=True, tag="number"):
     """One input for each span between `knots`, rising from 0 to 1 across it. Knots are on the scale of `logged`."""
 
     name: str
@@ -60,16 +62,48 @@ class Number(Struct, frozen=True, tag="number"):
     def width(self) -> int:
         return len(self.knots) - 1 + self.flag_missing
 
+    def converted(self, column: pl.Series) -> pl.Expr:
+        return numbers(pl.lit(column), column.dtype)
 
-class Category(Struct, frozen=True, tag="category"):
+    def fill(self, inputs: Matrix, values: NDArray[Any]) -> None:
+        values = logged(values)
+        starts, slopes = self._spans
+        spans = inputs[: len(starts)]
+        np.subtract(np.fmax(values, starts[0]), starts, out=spans)  # a missing value counts as the least
+        spans *= slopes
+        spans.clip(0, 1, out=spans)
+        if self.flag_missing:
+            inputs[-1] = np.isnan(values)
+
+    @cached_property
+    def _spans(self) -> tuple[Matrix, Matrix]:
+        knots = np.array(self.knots, np.float32)[:, None]
+        return knots[:-1], 1 / np.diff(knots, axis=0)
+
+
+class Category(Struct, frozen=True, dict=True, tag="category"):
     """One input for each of `values`. Any other value sets none of them."""
 
     name: str
     values: Annotated[tuple[str, ...], Meta(min_length=1)]
 
+    def __post_init__(self) -> None:
+        if len(set(self.values)) < len(self.values):
+            raise ValueError(f"a value of {self.name!r} is repeated")
+
     @property
     def width(self) -> int:
         return len(self.values)
+
+    def converted(self, column: pl.Series) -> pl.Expr:
+        return texts(pl.lit(column)).cast(self._enum, strict=False).to_physical()
+
+    def fill(self, inputs: Matrix, codes: NDArray[Any]) -> None:
+        inputs[:] = codes == np.arange(self.width, dtype=codes.dtype)[:, None]
+
+    @cached_property
+    def _enum(self) -> pl.Enum:
+        return pl.Enum(self.values)
 
 
 class TableRecipe(Struct, frozen=True, dict=True, tag_field="name", tag="table-1"):
@@ -88,32 +122,27 @@ class TableRecipe(Struct, frozen=True, dict=True, tag_field="name", tag="table-1
         return tuple(encoding.name for encoding in self.encodings for _ in range(encoding.width))
 
     def features(self, table: pl.DataFrame) -> Matrix:
-        out = np.zeros((len(self.fields), table.height), np.float32)
+        out = np.empty((len(self.fields), table.height), np.float32)
+        columns = self.select(table)
+        # A polars call costs 0.1 ms however short the column, so every conversion goes into one.
+        converted = pl.select(
+            encoding.converted(column).alias(encoding.name)
+            for encoding, column in zip(self.encodings, columns, strict=True)
+            if isinstance(encoding, Category) or not column.dtype.is_numeric() or column.dtype.is_decimal()
+        ).to_dict()
         at = 0
-        for encoding, column in zip(self.encodings, self.select(table), strict=True):
-            inputs = out[at : at + encoding.width]
+        for encoding, column in zip(self.encodings, columns, strict=True):
+            encoding.fill(out[at : at + encoding.width], converted.get(encoding.name, column).to_numpy())
             at += encoding.width
-            if isinstance(encoding, Category):
-                codes = texts(column).cast(pl.Enum(encoding.values), strict=False).to_physical().to_numpy()
-                np.equal(codes, np.arange(encoding.width, dtype=codes.dtype)[:, None], out=inputs, casting="unsafe")
-                continue
-            values = logged(numbers(column))
-            knots = np.array(encoding.knots, np.float32)[:, None]
-            spans = inputs[: len(knots) - 1]
-            np.subtract(np.fmax(values, knots[0]), knots[:-1], out=spans)  # a missing value counts as the least
-            spans /= knots[1:] - knots[:-1]
-            spans.clip(0, 1, out=spans)
-            if encoding.flag_missing:
-                inputs[-1] = np.isnan(values)
         return out.T
 
     def values(self, table: pl.DataFrame) -> pl.DataFrame:
         """Each field as a person would quote it."""
-        return pl.DataFrame(
-            {
-                encoding.name: texts(column) if isinstance(encoding, Category) else numbers(column)
-                for encoding, column in zip(self.encodings, self.select(table), strict=True)
-            }
+        return pl.select(
+            (texts(pl.lit(column)) if isinstance(encoding, Category) else encoding.converted(column)).alias(
+                encoding.name
+            )
+            for encoding, column in zip(self.encodings, self.select(table), strict=True)
         )
 
     def select(self, table: pl.DataFrame) -> list[pl.Series]:
@@ -137,18 +166,19 @@ def plain(name: str) -> str:
     return name.strip().casefold()
 
 
-def texts(column: pl.Series) -> pl.Series:
+def texts(column: Column) -> Column:
     return column.cast(pl.String).str.strip_chars().str.to_lowercase().fill_null("")
 
 
-def numbers(column: pl.Series) -> pl.Series:
+def numbers(column: Column, dtype: pl.DataType) -> Column:
     """Whatever is not a number becomes null."""
-    if not (column.dtype.is_numeric() or column.dtype == pl.Boolean):
+    if not (dtype.is_numeric() or dtype == pl.Boolean):
         column = column.cast(pl.String).str.strip_chars()
     return column.cast(pl.Float64, strict=False)
 
 
-def logged(column: pl.Series) -> Matrix:
-    """Counts and rates span many orders of magnitude. Null becomes NaN, and infinity stays."""
-    values = column.to_numpy()
-    return np.asarray(np.copysign(np.log1p(np.abs(values)), values), np.float32)
+def logged(values: NDArray[Any]) -> Matrix:
+    """Counts and rates span many orders of magnitude. NaN stays, and what no 32-bit float holds becomes infinite."""
+    with np.errstate(over="ignore"):
+        narrow = values.astype(np.float32)
+    return np.asarray(np.copysign(np.log(np.abs(narrow) + 1), narrow))

@@ -7,7 +7,7 @@ import polars as pl
 
 from flowwarden_model.errors import ModelError
 from flowwarden_model.labels import LABEL_COLUMNS
-from flowwarden_model.recipes import Category, Number, Recipe, TableRecipe, logged, numbers, plain, texts
+from flowwarden_model.recipes import Category, Number, logged, numbers, plain, texts
 
 MAX_COLUMNS = 512
 MAX_CATEGORIES = 32  # the commonest values of a column get an input each; the others count as unseen
@@ -48,18 +48,6 @@ def fit_encodings(table: pl.DataFrame, spans: int) -> tuple[Number | Category, .
     return tuple(encoding for encoding in fitted if encoding)
 
 
-def coarse(recipe: Recipe) -> Recipe:
-    """The same columns with one input for each number, which is all that trees and distances need."""
-    if not isinstance(recipe, TableRecipe):
-        return recipe
-    return TableRecipe(
-        tuple(
-            Number(each.name, (each.knots[0], each.knots[-1]), each.flag_missing) if isinstance(each, Number) else each
-            for each in recipe.encodings
-        )
-    )
-
-
 def _unfit(column: pl.Series) -> str | None:
     words = re.sub(r"[\W_]+", "_", plain(re.sub(r"(?<=[a-z])(?=[A-Z])", "_", column.name))).strip("_")
     for reason, pattern in _BY_NAME.items():
@@ -70,7 +58,7 @@ def _unfit(column: pl.Series) -> str | None:
     if column.dtype.is_nested() or column.dtype in (pl.Binary, pl.Object):
         return "neither numbers nor text"
     if _is_numeric(column):
-        values = numbers(column).drop_nulls().drop_nans()
+        values = numbers(column, column.dtype).drop_nulls().drop_nans()
         if len(values) < 20:
             return None
         if any(values.is_between(0.9 * unit, 2.5 * unit).all() for unit in (1e9, 1e12, 1e15, 1e18)):
@@ -94,11 +82,11 @@ def _is_numeric(column: pl.Series) -> bool:
     if column.dtype.is_numeric() or column.dtype == pl.Boolean:
         return True
     known = _known(column.gather_every(len(column) // _SAMPLE_ROWS + 1))
-    return numbers(known).null_count() <= 0.05 * len(known)
+    return numbers(known, known.dtype).null_count() <= 0.05 * len(known)
 
 
 def _number(column: pl.Series, spans: int) -> Number | None:
-    values = logged(numbers(column))
+    values = logged(numbers(column, column.dtype).to_numpy())
     finite = values[np.isfinite(values)].astype(np.float64).round(6)
     missing = bool(np.isnan(values).any())
     if not len(finite) or (finite.min() == finite.max() and not missing):

@@ -32,8 +32,8 @@ from flowwarden.settings.worker import DeviceSettings
     help="small, wide, ensemble, or the paper's MGNN1 to MGNN9, MGNN9_alpha and MGNN12."
     "  [default: small for flows, wide for tables]",
 )
-@click.option("--epochs", type=int, help="Passes over the rows.  [default: 10; 50 for the paper's networks]")
-@click.option("--spans", type=int, help="Inputs for each numeric column of a table.  [default: 8]")
+@click.option("--epochs", type=int, help="Passes over the rows.  [default: 6; 50 for the paper's networks]")
+@click.option("--cuts", type=int, help="Cuts that a decision tree makes in a table's numbers.  [default: 150]")
 @click.option("--distil/--no-distil", default=None, help="Also learn from boosted trees.  [default: on]")
 @click.option(
     "--novelty",
