@@ -3,9 +3,8 @@
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
-from confluent_kafka import Message
-
 from flowwarden.broker.sender import Sender
+from flowwarden.fetching import Message
 from flowwarden.formats import Rejected
 
 PREFIX = "flowwarden."
@@ -31,11 +30,6 @@ class Note:
 
 
 def send(sender: Sender, message: Message, rejected: Rejected) -> None:
-    place = message.topic() or "", message.partition() or 0, message.offset() or 0
-    note = Note(rejected.reason, rejected.detail[:LONGEST_DETAIL], *place)
+    note = Note(rejected.reason, rejected.detail[:LONGEST_DETAIL], message.topic, message.partition, message.offset)
     ours = [(PREFIX + name, str(value).encode(errors="replace")) for name, value in asdict(note).items()]
-    try:
-        theirs = list(message.headers() or ())
-    except (UnicodeDecodeError, SystemError):  # the client cannot hand over a header whose name is not text
-        theirs = []
-    sender.send([message.value()], key=message.key(), headers=[*theirs, *ours])
+    sender.send([message.value], key=message.key, headers=[*message.headers, *ours])

@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from flowwarden.formats.numbers import Positions
 
 WIDEST_WINDOW = 4096
-_PADDING = bytes(WIDEST_WINDOW + 64)
+PADDING = bytes(WIDEST_WINDOW + 64)
 
 
 class Packed(NamedTuple):
@@ -23,13 +23,13 @@ class Packed(NamedTuple):
     def of(cls, messages: Sequence[bytes]) -> Self:
         sizes = np.fromiter(map(len, messages), np.int64, len(messages))
         ends = (sizes + 1).cumsum() - 1
-        return cls(b"\n".join([*messages, _PADDING]), ends - sizes, ends)
+        return cls(b"\n".join([*messages, PADDING]), ends - sizes, ends)
 
     @classmethod
     def lines(cls, block: bytes) -> Self:
         """`block` is whole lines, each ending in a line feed."""
         ends = np.flatnonzero(np.frombuffer(block, np.uint8) == ord("\n"))
-        return cls(block + _PADDING, np.concatenate(([0], ends + 1))[:-1], ends)
+        return cls(block + PADDING, np.concatenate(([0], ends + 1))[:-1], ends)
 
     @property
     def size(self) -> int:

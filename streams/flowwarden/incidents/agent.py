@@ -14,13 +14,13 @@ from flowwarden.alerts.outlet import IncidentOutlet
 from flowwarden.broker import clients
 from flowwarden.broker.sender import Outgoing
 from flowwarden.decisions import DecisionFeed
+from flowwarden.fetching import Batch, Partition
 from flowwarden.incidents.shard import Shard
 from flowwarden.incidents.tap import SummaryTap
 from flowwarden.incidents.topics import state_topic, summary_topic, topics
 from flowwarden.settings import Settings
-from flowwarden.worker.checkpoint import TIMEOUT, Partition
+from flowwarden.worker.checkpoint import TIMEOUT
 from flowwarden.worker.parts import Parts
-from flowwarden.worker.reader import Batch
 from flowwarden.worker.source import Source
 
 log = logging.getLogger(__name__)
@@ -53,11 +53,11 @@ class Merging:
         # Catch up before anything is written, so that no incident's counts go backwards.
         starts = {number: shard.next_offset for number, shard in self._shards.items()}
         for message in self._read(summary_topic(self._settings), starts):
-            self._merge(message)
+            self._merge(message.partition() or 0, message.offset() or 0, message.value())
 
     def handle(self, batch: Batch) -> None:
         for message in batch.messages:
-            self._merge(message)
+            self._merge(message.partition, message.offset, message.value)
 
     def drain(self) -> list[Outgoing]:
         outgoing = []
@@ -76,13 +76,12 @@ class Merging:
     def revoked(self) -> None:
         self._shards = {}
 
-    def _merge(self, message: Message) -> None:
+    def _merge(self, number: int, offset: int, value: bytes | None) -> None:
         try:
-            self._shards[message.partition() or 0].merge(message.offset() or 0, message.value() or b"", time.time())
+            self._shards[number].merge(offset, value or b"", time.time())
         except (msgspec.DecodeError, pl.exceptions.PolarsError) as error:
-            log.error(
-                "%s holds a record that is no summary, at offset %s: %s", message.topic(), message.offset(), error
-            )
+            topic = summary_topic(self._settings)
+            log.error("%s holds a record that is no summary, at offset %s: %s", topic, offset, error)
 
     def _read(self, topic: str, starts: dict[int, int]) -> Iterator[Message]:
         """Committed records from `starts` to the present end. On a KafkaException the reader starts over."""

@@ -10,9 +10,8 @@ from confluent_kafka import KafkaError, KafkaException, Producer, TopicPartition
 from flowwarden.broker import clients
 from flowwarden.broker.sender import Outgoing, Sender, Undelivered
 from flowwarden.errors import UserError
+from flowwarden.fetching import Partition
 from flowwarden.settings.servers import ServerSettings
-
-Partition = tuple[str, int]
 
 TIMEOUT = 10
 REFUSALS = {

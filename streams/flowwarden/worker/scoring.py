@@ -7,17 +7,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import polars as pl
-from confluent_kafka import Message
 
 from flowwarden import dead_letters, metrics
 from flowwarden.alerts import AlertWriter
 from flowwarden.broker.sender import Outgoing, Sender
+from flowwarden.fetching import Batch, Message, Messages, Partition
+from flowwarden.fetching.unpacking import LARGEST_RECORD_BATCH
 from flowwarden.formats import Decoder, Rejected
 from flowwarden.registry.serving import Serving
 from flowwarden.verdicts import judge, trial_table
-from flowwarden.worker.checkpoint import Partition
 from flowwarden.worker.parts import Parts
-from flowwarden.worker.reader import Batch
+
+UNREADABLE = Rejected(
+    0,
+    "unreadable_batch",
+    f"a whole Kafka record batch that is damaged, older than Kafka 0.11, or over {LARGEST_RECORD_BATCH >> 20} MB",
+)
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +31,7 @@ log = logging.getLogger(__name__)
 class Outcome:
     """All that some messages come to. Nothing has been sent yet, so it can be thrown away and made again."""
 
-    messages: Sequence[Message]
+    messages: Messages
     verdicts: pl.DataFrame
     alerts: list[bytes]
     held: dict[str, int]
@@ -47,6 +52,8 @@ class Scoring:
         self.alerts.connect()
 
     def handle(self, batch: Batch) -> None:
+        for message in batch.unreadable:
+            self._dead_letter(message, UNREADABLE)
         if not batch.messages:
             return
         serving = self._parts.serving()  # read once: a swap takes effect between two batches
@@ -57,7 +64,7 @@ class Scoring:
         for outcome in outcomes:
             self._send(outcome, serving)
         metrics.BATCH_SIZE.observe(len(batch.messages))
-        metrics.LATENCY.observe(max(0.0, time.time() - batch.messages[0].timestamp()[1] / 1000))
+        metrics.LATENCY.observe(max(0.0, time.time() - batch.timestamp))
 
     def drain(self) -> list[Outgoing]:
         return [record for tap in self._parts.taps for record in tap.drain()]
@@ -65,11 +72,14 @@ class Scoring:
     def revoked(self) -> None:
         self.drain()
 
-    def _outcome(self, messages: Sequence[Message], serving: Serving) -> Outcome:
-        decoded = self._decoder(tuple(serving.model.columns)).decode(list(map(Message.value, messages)))
+    def _outcome(self, messages: Messages, serving: Serving) -> Outcome:
+        decoded = self._decoder(tuple(serving.model.columns)).decode(messages.values)
         verdicts = judge(decoded.flows, serving.model)
         outgoing, held = self._outgoing(verdicts, serving)
-        alerts = self._writer.encode(_with_origin(outgoing, messages), serving.model) if outgoing.height else []
+        alerts = []
+        if outgoing.height:
+            origins = messages.origins(outgoing["message"].to_numpy())
+            alerts = self._writer.encode(outgoing.hstack(origins), serving.model)
         return Outcome(messages, verdicts, alerts, held, decoded.skipped, decoded.rejected)
 
     def _outgoing(self, verdicts: pl.DataFrame, serving: Serving) -> tuple[pl.DataFrame, dict[str, int]]:
@@ -89,10 +99,10 @@ class Scoring:
             stages = stages.scatter(stopped, stage)
         return verdicts.hstack([stages]), counts
 
-    def _isolate(self, messages: Sequence[Message], serving: Serving, error: Exception) -> list[Outcome]:
+    def _isolate(self, messages: Messages, serving: Serving, error: Exception) -> list[Outcome]:
         """Halve a batch that raised until the messages at fault stand alone. Raises if the fault is ours."""
         judge(trial_table(serving.model), serving.model)
-        nothing = self._outcome([], serving)
+        nothing = self._outcome(messages.take(slice(0)), serving)
         outcomes: list[Outcome] = []
         failures = 0
         suspects = [(messages, error)]
@@ -103,7 +113,7 @@ class Scoring:
                 rejected = Rejected(0, "scoring_error", f"{type(cause).__name__}: {cause}")
                 outcomes.append(replace(nothing, messages=part, rejected=[rejected]))
                 continue
-            for half in (part[: len(part) // 2], part[len(part) // 2 :]):
+            for half in (part.take(slice(len(part) // 2)), part.take(slice(len(part) // 2, None))):
                 try:
                     outcomes.append(self._outcome(half, serving))
                 except Exception as again:
@@ -116,8 +126,7 @@ class Scoring:
     def _send(self, outcome: Outcome, serving: Serving) -> None:
         self.alerts.send(outcome.alerts)
         for rejected in outcome.rejected:
-            dead_letters.send(self.dead_letters, outcome.messages[rejected.message], rejected)
-            metrics.FLOWS.labels("dead_lettered", rejected.reason).inc()
+            self._dead_letter(outcome.messages.message(rejected.message), rejected)
         if outcome.verdicts.height:
             for tap in self._parts.taps:
                 tap.observe(outcome.verdicts, serving)
@@ -129,13 +138,6 @@ class Scoring:
         for stage, count in outcome.held.items():
             metrics.HELD.labels(stage).inc(count)
 
-
-def _with_origin(verdicts: pl.DataFrame, messages: Sequence[Message]) -> pl.DataFrame:
-    sources = list(map(messages.__getitem__, verdicts["message"].to_list()))
-    return verdicts.hstack(
-        [
-            pl.Series("topic", list(map(Message.topic, sources)), pl.String),
-            pl.Series("partition", list(map(Message.partition, sources)), pl.Int32),
-            pl.Series("offset", list(map(Message.offset, sources)), pl.Int64),
-        ]
-    )
+    def _dead_letter(self, message: Message, rejected: Rejected) -> None:
+        dead_letters.send(self.dead_letters, message, rejected)
+        metrics.FLOWS.labels("dead_lettered", rejected.reason).inc()

@@ -1,7 +1,7 @@
 """A Faust agent that gets one event for each batch of a consumer group.
 
-Faust's own consumer costs about 80 µs a record and acknowledges events whose agent raised. So a service reads with
-librdkafka, puts whole batches on a channel, and takes a batch as handled only once the agent says so.
+Faust's own consumer costs about 80 µs a record and acknowledges events whose agent raised. So a service
+fetches, puts whole batches on a channel, and takes a batch as handled only once the agent says so.
 """
 
 import asyncio
@@ -12,8 +12,9 @@ from concurrent.futures import ThreadPoolExecutor
 import faust
 
 from flowwarden.broker.sender import Sender
+from flowwarden.fetching import Batch
 from flowwarden.settings import Settings
-from flowwarden.worker.reader import Batch, Handler, Reader
+from flowwarden.worker.reader import Handler, Reader
 
 
 class Source:
@@ -36,7 +37,6 @@ class Source:
                     handled.set_result(None)
                 except Exception as error:  # Faust would restart the agent and carry on without this batch
                     handled.set_exception(error)
-                batch.messages = []
 
         app.agent(self._channel, name=group)(handle_batches)
 

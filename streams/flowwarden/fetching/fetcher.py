@@ -1,0 +1,221 @@
+"""Keeps one fetch under way at each broker that leads a partition of ours, while the last one is being scored."""
+
+import logging
+import select
+import time
+from collections import defaultdict, deque
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from confluent_kafka import OFFSET_BEGINNING, Consumer, KafkaException, TopicPartition
+from kafka import errors
+from kafka.protocol.consumer import FetchRequest
+
+from flowwarden import metrics
+from flowwarden.broker.clients import CONNECT_TIMEOUT
+from flowwarden.errors import UserError
+from flowwarden.fetching.connection import Connection
+from flowwarden.fetching.messages import Message, Messages
+from flowwarden.fetching.record_batches import Partition, RecordBatch, split
+from flowwarden.fetching.unpacking import Unpacker
+from flowwarden.settings import Settings
+
+VERSION = 10  # of the request: the first with zstd, from Kafka 2.1
+READ_COMMITTED = 1
+FETCH_BYTES = 8 << 20  # from each broker, and in a batch: this bounds memory, whatever the backlog
+ENOUGH_BYTES = 2 << 20
+IDLE_WAIT = 1.0
+RETRY_AFTER = 0.25
+LEADERS_LAST = 30.0  # a leader that is cut off from its cluster does not know that it was replaced
+
+Address = tuple[str, int]
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Batch:
+    messages: Messages
+    unreadable: Sequence[Message]
+    next_offsets: Mapping[Partition, int]
+    timestamp: float  # of the oldest record batch
+
+
+@dataclass
+class _Leader:
+    connection: Connection
+    partitions: deque[Partition] = field(default_factory=deque)
+    due: float | None = None  # when the fetch under way must have been answered
+    answered: bool = False
+    throttled: float = 0.0  # seconds for which a quota will hold back the next answer
+    busy: bool = False  # whether the last fetch brought records
+
+
+class Fetcher:
+    """Reads the committed records of some partitions. `consumer` is only asked where they are."""
+
+    def __init__(self, settings: Settings, consumer: Consumer, offsets: Mapping[Partition, int]) -> None:
+        self.ends: dict[Partition, int] = {}
+        self._settings = settings
+        self._consumer = consumer
+        self._offsets = dict(offsets)  # to fetch next
+        self._leaders: dict[Address, _Leader] = {}
+        self._lookup_due = 0.0
+        self._problem = ""
+        self._unpacker = Unpacker(FETCH_BYTES)
+        self._waiting: deque[RecordBatch] = deque()
+        self._rest: Batch | None = None
+
+    def close(self) -> None:
+        for address in list(self._leaders):
+            self._leaders.pop(address).connection.close()
+
+    @property
+    def caught_up(self) -> bool:
+        """Whether every partition is known to have nothing more."""
+        answering = [leader.partitions for leader in self._leaders.values() if leader.answered]
+        return sum(map(len, answering)) == len(self._offsets) and not self._behind(self._offsets)
+
+    def next_batch(self, timeout: float) -> Batch | None:
+        if not (self._rest or self._waiting):
+            self._fetch(timeout)
+        if self._waiting and not self._rest:
+            messages, batches, unreadable = self._unpacker.unpack(self._waiting, self._settings.batch_size)
+            reached = {batch.partition: batch.end for batch in batches}
+            oldest = min((batch.timestamp / 1000 for batch in batches if batch.timestamp > 0), default=time.time())
+            self._rest = Batch(messages, unreadable, reached, oldest)
+        batch, self._rest, most = self._rest, None, self._settings.batch_size
+        # A few over the limit stay in, so that no batch is made for a handful.
+        if batch is None or len(batch.messages) <= most * 1.25:
+            return batch
+        first, rest = batch.messages.take(slice(most)), batch.messages.take(slice(most, None))
+        self._rest = Batch(rest, (), batch.next_offsets, batch.timestamp)
+        return Batch(first, batch.unreadable, first.next_offsets(), batch.timestamp)
+
+    def _fetch(self, timeout: float) -> None:
+        if time.monotonic() >= self._lookup_due:
+            self._find_leaders()
+        self._ask()
+        poll = select.poll()
+        for leader in self._leaders.values():
+            poll.register(leader.connection, select.POLLIN)
+        ready = dict(poll.poll(timeout * 1000))
+        for address, leader in list(self._leaders.items()):
+            try:
+                if leader.connection.fileno() in ready:
+                    self._take(leader)
+                elif leader.due and time.monotonic() > leader.due:
+                    raise TimeoutError("no answer")
+            except (OSError, errors.KafkaError, KafkaException) as error:
+                self._give_up(address, error)
+        self._ask()
+
+    def _find_leaders(self) -> None:
+        self._lookup_due = time.monotonic() + LEADERS_LAST
+        led: dict[Address, set[Partition]] = defaultdict(set)
+        try:
+            clusters = {topic: self._consumer.list_topics(topic, 2) for topic in {topic for topic, _ in self._offsets}}
+            for (topic, number), offset in self._offsets.items():
+                known = clusters[topic].topics[topic].partitions.get(number)
+                if not known or not (broker := clusters[topic].brokers.get(known.leader)):
+                    self._retry(f"{topic}[{number}] has no leader")
+                    continue
+                if offset == OFFSET_BEGINNING:
+                    self._start_at((topic, number), self._span((topic, number))[0])
+                led[broker.host, broker.port].add((topic, number))
+        except KafkaException as error:
+            return self._retry(error.args[0].str())
+        for address in [known for known, leader in self._leaders.items() if set(leader.partitions) != led.get(known)]:
+            self._leaders.pop(address).connection.close()
+        for address in led.keys() - self._leaders.keys():
+            try:
+                self._leaders[address] = _Leader(Connection(self._settings, *address), deque(sorted(led[address])))
+            except (OSError, errors.KafkaError) as error:
+                self._give_up(address, error)
+        return None
+
+    def _ask(self) -> None:
+        for address, leader in list(self._leaders.items()):
+            if leader.due:
+                continue
+            # The broker closes our batches: by size or time while records flow, and at once after a lull.
+            behind = not leader.answered or self._behind(leader.partitions)
+            wait, enough = (self._settings.batch_wait, ENOUGH_BYTES) if leader.busy or behind else (IDLE_WAIT, 1)
+            leader.partitions.rotate(-1)  # it fills the answer from the first one on
+            request = FetchRequest(
+                version=VERSION,
+                max_wait_ms=round(wait * 1000),
+                min_bytes=1 if behind else enough,
+                max_bytes=FETCH_BYTES,
+                isolation_level=READ_COMMITTED,
+                topics=[(it[0], [self._wanted(it)]) for it in leader.partitions],
+            )
+            try:
+                leader.connection.send(request)
+                leader.due = time.monotonic() + wait + leader.throttled + CONNECT_TIMEOUT
+            except OSError as error:
+                self._give_up(address, error)
+
+    def _wanted(self, partition: Partition) -> Any:
+        return FetchRequest.FetchTopic.FetchPartition(
+            partition=partition[1], fetch_offset=self._offsets[partition], partition_max_bytes=FETCH_BYTES
+        )
+
+    def _take(self, leader: _Leader) -> None:
+        response = leader.connection.receive()
+        leader.due, leader.answered, leader.busy, leader.throttled = None, True, False, response.throttle_time_ms / 1000
+        failure = None
+        for topic in response.responses:
+            for part in topic.partitions:
+                partition, error = (topic.topic, part.partition_index), errors.for_code(part.error_code)
+                if issubclass(error, errors.AuthorizationError):
+                    raise UserError(f"Kafka will not let us read {topic.topic}: {error.message}")
+                if error is errors.OffsetOutOfRangeError:
+                    self._skip_to_oldest(partition)
+                elif error is not errors.NoError:
+                    failure = error(f"{topic.topic}[{part.partition_index}]")
+                    leader.partitions.remove(partition)  # until the next look-up
+                else:
+                    self.ends[partition] = part.last_stable_offset
+                    aborted = [(it.first_offset, it.producer_id) for it in part.aborted_transactions or ()]
+                    if batches := list(split(partition, part.records or b"", self._offsets[partition], aborted)):
+                        self._waiting += batches
+                        self._offsets[partition], leader.busy = batches[-1].end, True
+        if failure and not leader.partitions:
+            raise failure
+        if failure:
+            self._retry(str(failure))
+
+    def _skip_to_oldest(self, partition: Partition) -> None:
+        (oldest, end), wanted = self._span(partition), self._offsets[partition]
+        if wanted < oldest:
+            metrics.EXPIRED.labels(partition[0]).inc(oldest - wanted)
+            log.error("retention deleted %d messages of %s[%d] before they were read", oldest - wanted, *partition)
+        elif wanted > end:
+            log.error("%s[%d] now ends before offset %d, so it is read again from its start", *partition, wanted)
+        else:
+            return
+        self._start_at(partition, oldest)
+
+    def _start_at(self, partition: Partition, offset: int) -> None:
+        """The empty batch has the offset committed."""
+        self._offsets[partition] = offset
+        self._waiting.append(RecordBatch(partition, offset, offset, offset, 0, 0, 0, memoryview(b"")))
+
+    def _behind(self, partitions: Iterable[Partition]) -> bool:
+        return any(self._offsets[partition] < self.ends.get(partition, 0) for partition in partitions)
+
+    def _span(self, partition: Partition) -> tuple[int, int]:
+        return self._consumer.get_watermark_offsets(TopicPartition(*partition), CONNECT_TIMEOUT)
+
+    def _give_up(self, address: Address, error: Exception) -> None:
+        if leader := self._leaders.pop(address, None):
+            leader.connection.close()
+        self._retry(f"{address[0]}:{address[1]}: {error}")
+
+    def _retry(self, problem: str) -> None:
+        self._lookup_due = time.monotonic() + RETRY_AFTER
+        if problem != self._problem:
+            log.warning("cannot fetch, and will try again: %s", problem)
+        self._problem = problem
