@@ -287,13 +287,13 @@ WRITERS = {
     "flowwarden": lambda flows: flow_lines(flows).splitlines(),
     **{name: partial(_filled, template) for name, (_, template) in _TABLES.items()},
 }
-_ONE_WAY = ("goflow2", "pmacct", "nfdump", "aws-vpc")
+ONE_WAY = ("goflow2", "pmacct", "nfdump", "aws-vpc")
 
 
 def flows_for(format, count, seed=0):
     """Flows as the format's exporter sees them: one-way or two-way."""
     flows = varied_flows(count, seed)
-    return one_way(flows) if format.startswith(_ONE_WAY) else flows
+    return one_way(flows) if format.startswith(ONE_WAY) else flows
 
 
 def messages(format, flows):

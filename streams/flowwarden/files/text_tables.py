@@ -12,13 +12,12 @@ from flowwarden.files.sources import Source
 from flowwarden.formats.converter import Records
 from flowwarden.formats.decoder import Decoder
 from flowwarden.formats.numbers import Positions
-from flowwarden.formats.rows import Header, Layout, Layouts, cells_of, headers_in
+from flowwarden.formats.rows import Header, Layout, Layouts, cells_of, headers_in, is_remark
 
 MOST_TITLE_LINES = 50
-_NOTHING = re.compile(rb'[\s,;|"\x1a]*$|[-=_+|\s,;]+$|#')
+_NOTHING = re.compile(rb'[\s,;|"\x1a]*$|[-=_+|\s,;]+$')
 # Data has a cell that starts with a digit; a header has none.
 _NUMBER = re.compile(rb'(?:^|[\s,;|"])[0-9]')
-_TOTAL = re.compile(rb'(?i)[\s,;"]*(grand |sub)?totals?\b')
 
 
 class UnknownFormatError(UserError):
@@ -34,16 +33,18 @@ class TextTable:
 
     def __iter__(self) -> Iterator[tuple[Records, Positions]]:
         blocks = self._source.lines()
-        head = next(blocks, b"")
-        while (
-            head.count(b"\n") < MOST_TITLE_LINES and not _find(head, self._layouts)[0] and (more := next(blocks, b""))
-        ):
-            head += more
+        head, blank = b"", 0
+        for block in blocks:
+            head += block
+            content = head.lstrip(b"\n")
+            head, blank = content, blank + len(head) - len(content)
+            if head.count(b"\n") >= MOST_TITLE_LINES or _find(head, self._layouts)[0]:
+                break
         layout, skipped = _find(head, self._layouts)
         if layout is None:
             self._refuse(head)
             return
-        line = skipped + 1
+        line = blank + skipped + 1
         for block in chain([head.split(b"\n", skipped)[-1]], blocks):
             for part, header in self._sections(block):
                 if part and layout:
@@ -133,7 +134,7 @@ def likely_header(lines: list[bytes]) -> tuple[Header, int]:
 
 def misfit(line: bytes, header: Header) -> str | None:
     """What is wrong with a line that is no row, unless it is empty, a comment, a rule or a total."""
-    if _NOTHING.match(line) or _TOTAL.match(line):
+    if _NOTHING.match(line) or is_remark(line.lstrip(b" \t,;") + b" "):
         return None
     count = len(cells_of(line.decode(errors="replace"), header.separator))
     quote = ", and a quote that is not closed" if line.count(b'"') % 2 else ""

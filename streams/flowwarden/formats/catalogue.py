@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from flowwarden.errors import UserError
 from flowwarden.formats.declaration import Format
@@ -56,7 +56,7 @@ class Catalogue:
     def _candidates(self, names: Sequence[str]) -> Iterable[Match]:
         backwards = list(enumerate(names))[::-1]  # so that the first of two equal names wins
         exact = {name: position for position, name in backwards}
-        loose = {plain(name): position for position, name in backwards if plain(name)}
+        loose = {word: position for position, name in backwards if (word := plain(name)) and not word.isdigit()}
         for format in self.formats:
             found = ((key, exact.get(key, loose.get(self._plain[key]))) for key in format.keys)
             yield Match(format, {key: position for key, position in found if position is not None})
@@ -76,7 +76,7 @@ def _listed(names: Sequence[str], most: int = 25) -> str:
 
 
 def _described(name: str, description: Description, known: Format | None) -> Format:
-    base = dict(known or {"name": name, "fields": {"label": ("label",)}})
+    base: dict[str, Any] = vars(known) if known else {"name": name, "fields": {"label": ("label",)}}
     terms = base | description.model_dump(exclude_unset=True) | {"fields": base["fields"] | description.fields}
     format = Format(**{term: value for term, value in terms.items() if term in Format.model_fields})
     if not format.required or not set(format.required) <= set(format.fields):

@@ -10,7 +10,7 @@ import polars as pl
 from flowwarden.flow import FLOW_SCHEMA
 from flowwarden.formats import meaning
 from flowwarden.formats.addresses import Addresses
-from flowwarden.formats.declaration import Format
+from flowwarden.formats.declaration import TEXT_FIELDS, Format
 from flowwarden.formats.draft import Draft
 from flowwarden.formats.flags import FLAG_READERS, NAMED
 from flowwarden.formats.labels import read_labels
@@ -23,7 +23,6 @@ _COUNTS = ("src_packets", "src_bytes", "dst_packets", "dst_bytes", "total_packet
 _HIGHEST = {"src_port": 65535, "dst_port": 65535, "icmp_type": 255, "icmp_code": 255, "icmp_type_code": 65535}
 _NULLS = {name: pl.Series(name, [None], dtype) for name, dtype in FLOW_SCHEMA.items()}
 _MOST_SENDERS = 10_000
-_A_TIME = "a time (where day and month could be swapped, set date_order)"
 
 
 class Records(NamedTuple):
@@ -32,7 +31,7 @@ class Records(NamedTuple):
     format: Format
     columns: Mapping[str, pl.Series]
     size: int
-    decimal_comma: bool = False
+    separator: str = ""  # if they were rows of text
     addresses: Mapping[str, Addresses] = {}  # for keys whose reader has already checked them
 
 
@@ -76,7 +75,7 @@ class Converter:
                 draft.skip("not_a_flow", unwanted.to_numpy())
         clock = Clock(format.time_unit, self._settings.timezone, self._settings.date_order or format.date_order)
         for field in ("start", "end"):
-            draft.read(field, partial(read_times, clock=clock), _A_TIME)
+            draft.read(field, partial(read_times, clock=clock), "a time")
         draft.read_number("duration", whole=format.duration_unit != "s")
         for field in ("src_ip", "dst_ip"):
             draft.read_address(field)
@@ -90,7 +89,7 @@ class Converter:
                 draft.read_number(field)
             elif field in ("tcp_flags", "dst_tcp_flags"):
                 draft.read(field, FLAG_READERS[format.flag_encoding], f"TCP flags ({format.flag_encoding})")
-            elif field in ("exporter", "id", "label", "attack"):
+            elif field in TEXT_FIELDS:
                 draft.read_text(field)
         if (label := draft.texts.get("label", draft.texts.get("attack"))) is not None:
             draft.texts["label"] = read_labels(label, draft.texts.get("attack"))

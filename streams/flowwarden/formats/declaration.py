@@ -6,6 +6,8 @@ from typing import Any, Literal, NamedTuple
 
 from flowwarden.settings.formats import Description, Keys
 
+TEXT_FIELDS = ("exporter", "id", "label", "attack")
+
 
 class BareRow(NamedTuple):
     """A text row that can be told without its header: the header that it implies, and how the row starts."""
@@ -35,6 +37,11 @@ class Format(Description):
         """Every key or column that is read."""
         named = (key for keys in self.fields.values() for key in keys)
         return tuple(dict.fromkeys((*named, *self.only, *self.columns)))
+
+    @cached_property
+    def free_text(self) -> frozenset[str]:
+        """Keys whose value only describes a flow. Shippers put objects of their own under names such as these."""
+        return frozenset(key for field in TEXT_FIELDS for key in self.fields.get(field, ()))
 
     @cached_property
     def needs(self) -> tuple[tuple[str, ...], ...]:

@@ -195,8 +195,7 @@ class _Batch:
             if kind.shape and self._is_untried(kind.shape) and len(self._readers) < _MOST_READERS:
                 return kind.shape
             if kind.format:
-                # Polars would take true for 1.
-                record = {key: str(v) if type(v := leaves[path]) is bool else v for key, path in kind.paths.items()}
+                record = kind.record(leaves)
                 self._objects.setdefault(kind.format.name, (kind.format, []))[1].append((record, message, index))
                 return []
             parts = [] if kind.is_other else envelopes.unwrap(value)
@@ -217,9 +216,11 @@ class _Batch:
         if not rows or layouts.is_other(rows[0]):
             return self._skip("not_a_flow") if len(rows) <= 1 else rows
         if not layouts.of_row(rows[0]) and (layout := layouts.under(rows[0])):
+            if len(rows) == 1:
+                return self._skip("not_a_flow")
             indexes = self._indexes(message, index, len(rows) - 1)
             self._rows[layout] += zip(rows[1:], [message] * len(indexes), indexes, strict=True)
-            return [] if indexes else self._skip("not_a_flow")
+            return []
         if lines != [piece]:
             return rows
         width = len(next(headers_in(piece)).names)

@@ -1,5 +1,6 @@
 """A batch of one format's records on its way to a flow table: reads each field, and notes what is wrong."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 from functools import partial
 
@@ -11,6 +12,10 @@ from flowwarden.formats.declaration import Format
 from flowwarden.formats.numbers import UNKNOWN, UNREADABLE, Floats, Mask, as_text, read_numbers
 
 LARGEST_COUNT = 2**53  # floats hold whole numbers exactly up to here
+# A cell without its padding, and a whole number without the .0 that a data frame may have given it.
+_CELL = pl.first().str.strip_chars()
+_TRIMMED = pl.when(_CELL.str.contains(r"^[0-9]+\.0$")).then(_CELL.str.strip_suffix(".0")).when(_CELL != "").then(_CELL)
+_DAY_OR_MONTH = re.compile(r"\s*(0?[1-9]|1[0-2])[-/ ](0?[1-9]|1[0-2])[-/ ][0-9]")
 
 
 class Draft:
@@ -21,10 +26,11 @@ class Draft:
         format: Format,
         columns: Mapping[str, pl.Series],
         size: int,
-        decimal_comma: bool,
+        separator: str,
         addresses: Mapping[str, Addresses],
     ) -> None:
-        self.format, self.size, self.decimal_comma = format, size, decimal_comma
+        self.format, self.size = format, size
+        self._from_text, self._decimal_comma = bool(separator), separator == ";"
         self.numbers: dict[str, Floats] = {}
         self.texts: dict[str, pl.Series] = {}
         self.ipv6 = np.zeros(size, bool)
@@ -68,12 +74,12 @@ class Draft:
         return self[field]
 
     def read_number(self, field: str, whole: bool = False) -> Floats:
-        parse = partial(read_numbers, whole=whole, decimal_comma=self.decimal_comma)
+        parse = partial(read_numbers, whole=whole, decimal_comma=self._decimal_comma)
         return self.read(field, parse, "a plain number")
 
     def read_count(self, field: str, highest: int = LARGEST_COUNT) -> Floats:
         def parse(column: pl.Series) -> Floats:
-            counts = read_numbers(column, whole=True, decimal_comma=self.decimal_comma)
+            counts = read_numbers(column, whole=True, decimal_comma=self._decimal_comma)
             wrong = (counts < 0) | (counts > highest)
             if not column.dtype.is_integer():
                 wrong |= counts > np.floor(counts)
@@ -86,6 +92,8 @@ class Draft:
     def read_text(self, field: str) -> pl.Series | None:
         for _, column in self.sources(field):
             text, known = as_text(column), self.texts.get(field)
+            if self._from_text:
+                text = text.to_frame().select(_TRIMMED).to_series()
             self.texts[field] = text if known is None else known.zip_with(known.is_not_null(), text)
         return self.texts.get(field)
 
@@ -106,4 +114,7 @@ class Draft:
     def _blame(self, key: str, column: pl.Series, rows: Mask, expected: str) -> None:
         at = np.flatnonzero(rows)
         for row, value in zip(at.tolist(), as_text(column[at]).to_list(), strict=True):
-            self.faults.setdefault(row, f"{key} is {str(value)[:60]!r}, which is not {expected}")
+            cause = f"which is not {expected}"
+            if expected == "a time" and _DAY_OR_MONTH.match(str(value)):
+                cause = "where day and month could be swapped; set date_order to day-first or month-first"
+            self.faults.setdefault(row, f"{key} is {str(value)[:60]!r}, {cause}")

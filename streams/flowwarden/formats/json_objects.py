@@ -30,6 +30,11 @@ class Kind(NamedTuple):
     is_other: bool = False
     explanation: str = ""
 
+    def record(self, leaves: Mapping[Path, Any]) -> dict[str, Any]:
+        """Objects, and true and false (which Polars would take for numbers), become text that no number is read from."""
+        values = ((key, leaves.get(path, "{...}")) for key, path in self.paths.items())
+        return {key: str(value) if type(value) is bool else value for key, value in values}
+
 
 def parse(piece: bytes) -> Any:
     try:
@@ -66,6 +71,9 @@ class Kinds:
             names = [".".join(path[len(wrapper) :]) for path in inside]
             if match := self._catalogue.match(names):
                 found = {key: inside[at] for key, at in sorted(match.positions.items(), key=lambda item: item[1])}
+                objects = {path[len(wrapper)] for path in inside if len(path) > len(wrapper) + 1}
+                if misplaced := objects.intersection(match.format.keys) - match.format.free_text:
+                    return Kind(match.format, found | {key: (*wrapper, key) for key in misplaced})
                 return Kind(match.format, found, self._shape(match.format, wrapper, found))
             is_other = is_other or self._catalogue.is_other(names)
         return Kind(is_other=is_other, explanation=self._catalogue.explain([".".join(path) for path in paths]))

@@ -44,7 +44,9 @@ def column_of(values: Sequence[Any]) -> pl.Series:
     )
 
 
-def _text(value: object) -> str:
+def _text(value: object) -> str | None:
+    if isinstance(value, dict):
+        return None
     if isinstance(value, list | tuple) and all(isinstance(word, str) and word.isalpha() for word in value):
         return ",".join(value)  # pmacct's flag names
     return str(value)
@@ -62,7 +64,7 @@ class JsonShape:
             for parent in parents:
                 node = node.setdefault(parent, {})
             node[leaf] = key
-        self._decode: Callable[[bytes], Any] = msgspec.json.Decoder(_struct(self._tree, required)).decode
+        self._decode: Callable[[bytes], Any] = msgspec.json.Decoder(_struct(self._tree, required, format)).decode
         counters = {*format.fields.get("src_packets", ()), *format.fields.get("src_bytes", ()), *format.columns}
         self._new_maker = partial(StencilMaker, dict(keys.items()), counters)
         self._maker = self._new_maker()
@@ -118,11 +120,15 @@ def _frame(columns: Mapping[str, pl.Series], size: int) -> pl.DataFrame:
     return pl.DataFrame(columns or {"": np.zeros(size)})
 
 
-def _struct(tree: Mapping[str, Any], required: Collection[Path]) -> type[msgspec.Struct]:
+def _struct(tree: Mapping[str, Any], required: Collection[Path], format: Format) -> type[msgspec.Struct]:
     fields: list[tuple[Any, ...]] = []
     for number, (name, child) in enumerate(tree.items()):
         inside = [path[1:] for path in required if path[0] == name]
-        kind: Any = _struct(child, inside) if isinstance(child, dict) else _Value
+        kind: Any = _Value
+        if isinstance(child, dict):
+            kind = _struct(child, inside, format)
+        elif child in format.free_text:
+            kind |= dict
         default = msgspec.NODEFAULT if inside else kind() if isinstance(child, dict) else None
         fields.append((f"field{number}", kind, msgspec.field(name=name, default=default)))
     return msgspec.defstruct("Record", fields, kw_only=True, frozen=True, gc=False)

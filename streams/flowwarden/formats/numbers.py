@@ -120,5 +120,5 @@ class Vocabulary:
 
 def whole_number(text: str, highest: int) -> float:
     """A decimal from 0 to `highest`, for a `Vocabulary` that also meets numbers."""
-    number = re.fullmatch(r"([0-9]+)(\.0+)?", text)
-    return int(number[1]) if number and int(number[1]) <= highest else UNREADABLE
+    number = float(text) if re.fullmatch(r"[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?", text) else UNREADABLE
+    return number if number <= highest and number.is_integer() else UNREADABLE

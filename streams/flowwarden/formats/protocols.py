@@ -29,9 +29,9 @@ _NUMBERS = (
 def _number(text: str) -> float:
     """A name that is not in the table is unknown, so that an exporter's private word loses no flow."""
     name = re.sub(r"^ipv4-(?=.)", "", text.lower())
-    if not re.search("[a-z]", name):
+    if not re.search("[a-df-z]", name):
         return whole_number(name, 255)
-    if not re.fullmatch(r"[a-z0-9][-\w ./+]{0,40}", name):
+    if not re.fullmatch(r"[a-z0-9][-\w ./+]{0,40}", name, re.ASCII):
         return UNREADABLE
     return _NUMBERS.get(re.sub(r"[\W_]", "", name), UNKNOWN)
 

@@ -20,6 +20,9 @@ from flowwarden.formats.packed import Packed
 SEPARATORS = "\t,;| "
 _NEWLINE, _QUOTE, _COMMENT = b'\n"#'
 _CONTROL = re.compile(rb"[\x00-\x08\n-\r]")
+# A comment, or a row of totals. A spreadsheet's #N/A or #DIV/0! is a value.
+is_remark = re.compile(rb'#(?!N/A|[A-Z/0]+[!?])|"?(?i:(grand |sub)?totals?):?"?[\s,;|]').match
+_MAY_BE_TOTAL = np.isin(np.arange(256), list(b'"TOGRSUtogrsu'))
 _LONGEST_HEADER = 65536
 _MOST_LINES_IN_A_CELL = 20
 
@@ -27,7 +30,7 @@ _MOST_LINES_IN_A_CELL = 20
 class Split(NamedTuple):
     columns: dict[str, pl.Series]
     lines: Positions  # the line of the block, from 0, on which each row starts
-    odd: list[tuple[int, bytes]]  # comments, and lines with the wrong number of cells
+    odd: list[tuple[int, bytes]]  # remarks, and lines with the wrong number of cells
 
 
 class Header(NamedTuple):
@@ -54,7 +57,10 @@ class Header(NamedTuple):
         counts = np.diff(_marks_before(marks, ends), prepend=0) + 1
         width = len(self.names)
         fits = counts >= width if self.open_ended else (counts == width) | ((counts == width + 1) & marks[ends - 1])
-        fits &= (text[starts] != _COMMENT) & (ends - starts >= counts)
+        fits &= ends - starts >= counts
+        first, second = text[starts], text.take(starts + 1, mode="clip")
+        for line in np.flatnonzero((first == _COMMENT) | _MAY_BE_TOTAL[first] & _MAY_BE_TOTAL[second]).tolist():
+            fits[line] &= not is_remark(block, starts[line])
         odd = [(line, block[starts[line] : ends[line]]) for line in np.flatnonzero(~fits).tolist()]
         regular = text[np.repeat(fits, ends - starts + 1)].tobytes() if odd else block
         lines = np.flatnonzero(fits)
@@ -103,7 +109,7 @@ class Header(NamedTuple):
     def _cells(self, text: str) -> list[str] | None:
         cells, width = cells_of(text, self.separator), len(self.names)
         fits = len(cells) >= width and (self.open_ended or cells[width:] in ([], [""]))
-        return cells if fits and any(cells) and not text.startswith("#") else None
+        return cells if fits and any(cells) and not is_remark(text.encode()) else None
 
 
 def _marks_before(marks: Mask, positions: Positions) -> Positions:
@@ -152,7 +158,7 @@ class Layout:
 
     def split(self, block: bytes) -> tuple[Records, Split]:
         split = self.header.split(block, self.match.positions)
-        return Records(self.match.format, split.columns, len(split.lines), self.header.separator == ";"), split
+        return Records(self.match.format, split.columns, len(split.lines), self.header.separator), split
 
     def read(self, pieces: Packed) -> Iterator[tuple[Records, Positions]]:
         rows = list(map(bytes.rstrip, pieces.messages(), repeat(b"\r\n")))
