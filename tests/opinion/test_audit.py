@@ -37,12 +37,22 @@ def test_a_fifth_of_an_attack_marked_benign_is_found():
 
 def test_the_one_label_of_a_rare_attack_is_kept():
     features, labels = traffic(benign=600, scan=200)
-    features[0], features[1:3] = (0, 0, 9, 0), 0
+    features[:3] = (0, 0, 9, 0), (0.5, 0.5, 0, 0.5), (-0.5, -0.5, 0, -0.5)
     # Unlike anything else; like benign flows but with a name of its own; and a plain mistake.
     labels[:3] = "scan", "backdoor", "scan"
     audit = audit_labels(features, labels)
     assert (audit.suspicion[:3] > 0.6).all()
     assert audit.suspect[:3].tolist() == [False, False, True]
+
+
+def test_attacks_that_are_hard_to_tell_from_benign_rows_keep_their_labels():
+    features, labels = traffic(benign=2000, scan=200)
+    # A quarter of the rows on one side of the benign cloud are attacks, and no attack label strays elsewhere.
+    hard = np.flatnonzero(features[:2000, 2] > 1)[::4]
+    labels[hard] = "scan"
+    audit = audit_labels(features, labels)
+    assert (audit.suspicion[hard] > 0.6).mean() > 0.7
+    assert audit.suspect[hard].mean() < 0.15
 
 
 def test_a_false_alarm_unlike_any_attack_keeps_its_benign_label():

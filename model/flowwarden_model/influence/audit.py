@@ -10,11 +10,14 @@ from sklearn.neighbors import NearestNeighbors
 from flowwarden_model.influence.rows import cooks_distances, deletion_predictions
 from flowwarden_model.model import BENIGN
 
-SUSPECT_ABOVE = 0.6
+# An attack label is doubted where the other rows give it less than this many times the rate of stray attack labels.
+STRAY_TIMES, LEAST_CHANCE, MOST_CHANCE = 3, 0.005, 0.4
 # An attack's name that has no more labels than this keeps them all.
 RARE_LABELS = 3
 # Quantiles of the gap from a row to its nearest distinct row: within these, two rows are neighbours, or twins.
 NEIGHBOUR_QUANTILE, TWIN_QUANTILE = 0.95, 0.5
+# Attacks are often sparser than benign rows. Given this many distinct ones, their own gaps say who is a neighbour.
+ATTACK_QUANTILE, ENOUGH_ATTACKS = 0.99, 200
 # One attack label overrules at most this share of the presumed rows, so a wrong click cannot unlearn a common service.
 OVERRULED_SHARE, LEAST_OVERRULED = 0.01, 20
 MOST_REFERENCE_ROWS = 50_000
@@ -48,18 +51,22 @@ def audit_labels(
     if not attack.any():
         return Audit(np.zeros(len(labels)), np.zeros(len(labels)), suspect)
     points = _standardise(features)
-    neighbour_gap, twin_gap = _gaps(points, random)
+    neighbour_gap, twin_gap = _gaps(_distinct(points, random), NEIGHBOUR_QUANTILE, TWIN_QUANTILE)
 
     if (labelled & ~attack).any():
         predictions[labelled] = deletion_predictions(features[labelled], attack[labelled], random)
-    doubted = (np.abs(attack - predictions) > SUSPECT_ABOVE) & ~(attack & _rare(labels))
+    # Losing a true attack label costs detections, so it takes far more evidence than doubting a benign one does.
+    unlikely = predictions < _least_chance(predictions[labelled], attack[labelled])
+    doubted = np.where(attack, unlikely & ~_rare(labels), predictions > 0.5)
     # A model is sure of itself even where it has seen nothing. A row is wrong only if it lies among the other class;
     # one that lies alone is new.
     for side in (attack, ~attack):
-        witnesses = labelled & ~side & ~doubted
-        if (doubted & side).any() and witnesses.any():
-            distances, _ = _index(points[witnesses], random).kneighbors(points[doubted & side], 1)
-            suspect[doubted & side] = distances[:, 0] <= neighbour_gap
+        others = labelled & ~side & ~doubted
+        if (doubted & side).any() and others.any():
+            witnesses, gap = _distinct(points[others], random), neighbour_gap
+            if side is not attack and len(witnesses) >= ENOUGH_ATTACKS:
+                gap = max(gap, *_gaps(witnesses, ATTACK_QUANTILE))
+            suspect[doubted & side] = _distances(points[doubted & side], witnesses, 1) <= gap
 
     if not labelled.all():
         kept = labelled & ~suspect
@@ -79,8 +86,11 @@ def _rare(labels: NDArray[np.str_]) -> NDArray[np.bool_]:
     return counts[names] <= RARE_LABELS
 
 
-def _index(points: NDArray[np.float32], random: np.random.Generator) -> NearestNeighbors:
-    return NearestNeighbors(algorithm="brute").fit(_distinct(points, random))
+def _least_chance(predictions: NDArray[np.float64], attack: NDArray[np.bool_]) -> float:
+    """Attack labels among the most clearly benign rows are strays. Where there are few, a hard attack is believed."""
+    clear = np.argsort(predictions)[: (predictions < 0.5).sum() // 2]
+    strays = (attack[clear].sum() + 1) / (len(clear) + 2)
+    return min(float(STRAY_TIMES * strays + LEAST_CHANCE), MOST_CHANCE)
 
 
 def _distinct(points: NDArray[np.float32], random: np.random.Generator) -> NDArray[np.float32]:
@@ -89,13 +99,17 @@ def _distinct(points: NDArray[np.float32], random: np.random.Generator) -> NDArr
     return points[random.permutation(firsts)[:MOST_REFERENCE_ROWS]]
 
 
-def _gaps(points: NDArray[np.float32], random: np.random.Generator) -> NDArray[np.float64]:
-    distinct = _distinct(points, random)
+def _distances(points: NDArray[np.float32], others: NDArray[np.float32], rank: int) -> NDArray[np.float64]:
+    """From each point to the `rank`-th nearest of `others`."""
+    distances: NDArray[np.float64] = NearestNeighbors(algorithm="brute").fit(others).kneighbors(points, rank)[0]
+    return distances[:, -1]
+
+
+def _gaps(distinct: NDArray[np.float32], *quantiles: float) -> NDArray[np.float64]:
     rounding = 1e-3
     if len(distinct) < 20:  # too few to show a usual gap: only equal rows are near
-        return np.full(2, rounding)
-    distances, _ = NearestNeighbors(algorithm="brute").fit(distinct).kneighbors(distinct[:1000], 2)
-    return np.maximum(np.quantile(distances[:, 1], [NEIGHBOUR_QUANTILE, TWIN_QUANTILE]), rounding)
+        return np.full(len(quantiles), rounding)
+    return np.maximum(np.quantile(_distances(distinct[:1000], distinct, 2), quantiles), rounding)
 
 
 def _overruled(

@@ -33,8 +33,9 @@ def cross_validate(
             predictions[folds == fold] = (attack[rows].sum() + 1) / (len(rows) + 2)
             continue
         trees = HistGradientBoostingClassifier(
-            learning_rate=0.15,
-            max_iter=60,
+            learning_rate=0.2,
+            max_iter=40,
+            max_bins=127,
             min_samples_leaf=int(np.clip(len(rows) // 100, 4, 20)),
             l2_regularization=1.0,
             max_features=0.5,
