@@ -113,7 +113,7 @@ class Campaign:
     ROUGH = (sigkill, restart_broker, sigstop, flush_redis, corrupt_model, restart_redis, sigkill, *CLEAN)
 
     def endure(self, faults, count, messages):
-        """Run `count` faults, each in the middle of its share of the messages. Every kind comes once before any twice."""
+        """Run `count` faults, each amid its share of the messages. Every kind comes once before any twice."""
         order = []
         while len(order) < count:
             order += self.random.sample(faults, len(faults))
@@ -186,7 +186,7 @@ def _behaviours(documents):
             ours["peer_count"],
         )
         for it in final
-        if (ours := it["flowwarden"])["behaviour"] != "model_verdicts" and "merged_into" not in ours
+        if (ours := it["flowwarden"])["behaviour"] != "model_verdicts" and "withdrawn" not in ours
     }
 
 

@@ -5,6 +5,7 @@ from typing import Any
 
 import click
 
+from flowwarden.allocation import keep_freed_memory
 from flowwarden.errors import UserError
 
 # Command `a-b` is the attribute `a_b` of the module `flowwarden.commands.a_b`.
@@ -45,6 +46,7 @@ class Commands(click.Group):
         return [name for section in COMMANDS.values() for name in section]
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        keep_freed_memory()
         if cmd_name not in self.list_commands(ctx):
             return None
         name = cmd_name.replace("-", "_")

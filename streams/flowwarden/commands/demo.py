@@ -13,7 +13,7 @@ from flowwarden.commands.options import with_settings
 from flowwarden.commands.printing import lines_option, print_document, wants_json
 from flowwarden.demo import Demo, running_demo
 from flowwarden.demo.traffic import SPAN, office_flows
-from flowwarden.files import messages
+from flowwarden.files import Report, messages
 from flowwarden.formats import flow_lines
 from flowwarden.models import open_model
 from flowwarden.settings import Settings
@@ -37,18 +37,19 @@ def demo(files: tuple[Path, ...], model_path: Path | None, as_json: bool | None,
     """
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(128 + signal.SIGTERM))  # so that the servers are stopped
     model = open_model(model_path, "cpu")
-    as_json = wants_json(as_json)
+    as_json, report = wants_json(as_json), Report()
     _say("Starting Apache Kafka, Redis and a worker on this machine...")
     with running_demo(settings) as running:
         running.activate(model)
         _say(f"Model {model.version} is published to Redis and active.")
         if files:
             _say(f"Replaying {', '.join(map(str, files))}.")
-            _replay(running, messages(files, settings), as_json)
+            _replay(running, messages(files, settings, bool(model.columns), report), as_json)
         else:
             _synthetic(running, model, as_json)
         _summarise(running)
     _say("Stopped, and cleaned up.")
+    sys.exit(report.exit_status)
 
 
 def _synthetic(running: Demo, model: Model, as_json: bool) -> None:

@@ -6,6 +6,7 @@ import redis
 from flowwarden.broker.groups import group_members, group_positions
 from flowwarden.commands.options import with_settings
 from flowwarden.commands.printing import json_option, print_json, print_table
+from flowwarden.learning import progress
 from flowwarden.registry import Registry
 from flowwarden.settings import Settings
 from flowwarden.settings.servers import ServerSettings
@@ -25,6 +26,7 @@ class WorkerStatus:
 @dataclass
 class Status:
     active: str | None
+    learning: progress.Progress | None
     shadow: Comparison | None
     lag: int
     workers: list[WorkerStatus]
@@ -41,6 +43,8 @@ def status(settings: Settings, as_json: bool) -> None:
         print_json(found)
         return
     click.echo(f"Active version: {found.active or 'none (the shipped model, while the site is learned)'}")
+    if found.learning:
+        click.echo(f"Learning: {found.learning}")
     if shadow := found.shadow:
         flows = max(shadow.flows, 1)
         click.echo(
@@ -61,8 +65,9 @@ def _gather(settings: Settings) -> Status:
         history = registry.history()
         try:
             heard = reports.read(registry.store, settings.group)
+            learning = progress.read(registry.store, settings.group)
         except redis.RedisError as error:
-            heard = {}
+            heard, learning = {}, None
             problems.append(f"Redis does not answer, so the workers' versions are unknown: {error}")
     members = group_members(settings, settings.group)
     positions = group_positions(settings, settings.group, settings.flow_topics)
@@ -88,7 +93,7 @@ def _gather(settings: Settings) -> Status:
         shadow = Comparison.total(history.shadow, [report.shadow for report in heard.values() if report.shadow])
         if shadow.problem:
             problems.append(f"the shadow version cannot score this traffic: {shadow.problem}")
-    return Status(history.active, shadow, sum(lag.values()), workers, problems)
+    return Status(history.active, learning, shadow, sum(lag.values()), workers, problems)
 
 
 def _listed(partitions: list[tuple[str, int]]) -> str:

@@ -86,7 +86,7 @@ class Demo:
         self.catch_up(summary_topic(self.settings), summary_topic(self.settings))
         latest = {record.key: record.value for record in records.read(self.settings, self.settings.incident_topic)}
         documents = [as_ecs(json.loads(value)) for value in latest.values()]
-        standing = [document for document in documents if "merged_into" not in document["flowwarden"]]
+        standing = [document for document in documents if "withdrawn" not in document["flowwarden"]]
         return sorted(standing, key=lambda document: (-document["event"]["severity"], -document["flowwarden"]["flows"]))
 
     def metric(self, name: str, **labels: str) -> int:

@@ -106,9 +106,7 @@ class Worker:
         self._app.conf.datadir.mkdir(parents=True, exist_ok=True)
         await self._app.start()
         self._app.flow_control.resume()
-        # Batches make no reference cycles, so a full collection would only walk what start-up left behind.
-        gc.freeze()
-        gc.set_threshold(200_000, 20, 20)
+        gc.freeze()  # or a full collection would pause scoring to walk all that start-up left behind
         for source in self._parts.sources:
             source.reader.open()
         health.readers = [source.reader for source in self._parts.sources]

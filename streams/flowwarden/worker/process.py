@@ -11,6 +11,7 @@ from multiprocessing.process import BaseProcess
 from pathlib import Path
 from typing import NoReturn
 
+from flowwarden.allocation import keep_freed_memory
 from flowwarden.settings import Settings
 from flowwarden.worker import logs
 from flowwarden.worker.ending import end
@@ -22,6 +23,7 @@ ONE_THREAD = ("POLARS_MAX_THREADS", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "
 def run_one(settings: Settings) -> NoReturn:
     for variable in ONE_THREAD:
         os.environ.setdefault(variable, "1")
+    keep_freed_memory()
     logs.configure(settings.log_format)
     asyncio.run(_work(settings))
 

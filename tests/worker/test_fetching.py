@@ -1,0 +1,93 @@
+"""Our reading of Kafka's record batches, against kafka-python's writing of them."""
+
+import struct
+from collections import deque
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from kafka.record.default_records import DefaultRecordBatchBuilder
+
+from flowwarden.fetching import Message, unpacking
+from flowwarden.fetching.record_batches import split
+from flowwarden.fetching.unpacking import Unpacker
+
+PLACE = ("flows", 3)
+CONTROL = 0x20
+
+blobs = st.one_of(st.none(), st.binary(max_size=40), st.sampled_from([63, 64, 8150, 8200, 70_000]).map(bytes))
+headers = st.lists(st.tuples(st.text(max_size=5), st.none() | st.binary(max_size=5)), max_size=2)
+# The gap to the last offset (compaction leaves some), a timestamp, the key, the value and the headers.
+records = st.tuples(st.sampled_from([1, 1, 2, 9000]), st.integers(0, 2**42), blobs, blobs, headers)
+batches = st.tuples(st.integers(0, 4), st.lists(records, min_size=1, max_size=5))
+
+
+def written(base, rows, codec=0, producer=-1, attributes=0):
+    """A record batch, and the messages in it."""
+    builder = DefaultRecordBatchBuilder(2, codec, producer >= 0, producer, 0, 0, 1 << 30)
+    messages, delta = [], -1
+    for gap, timestamp, key, value, pairs in rows:
+        builder.append(delta := delta + gap, timestamp, key, value, pairs)
+        messages.append(Message(*PLACE, base + delta, value, key, pairs))
+    data = builder.build()
+    struct.pack_into(">q", data, 0, base)
+    data[22] |= attributes
+    return bytes(data), messages
+
+
+def plain(*values):
+    return [(1, 0, None, value, []) for value in values]
+
+
+def read(data, wanted=0, aborted=()):
+    return Unpacker(1 << 20).unpack(deque(split(PLACE, data, wanted, aborted)), 1 << 40)
+
+
+@settings(max_examples=150)
+@given(st.lists(batches, min_size=1, max_size=3), st.integers(0, 4), st.integers(0, 80))
+def test_every_record_comes_back_whole_from_any_offset(log, wanted, cut_after):
+    data, expected = b"", []
+    for codec, rows in log:
+        batch, messages = written(expected[-1].offset + 1 if expected else 0, rows, codec)
+        data, expected = data + batch, expected + messages
+    unfinished, _ = written(expected[-1].offset + 1, plain(bytes(100)))
+    found = Unpacker(1 << 30).unpack(deque(split(PLACE, data + unfinished[:cut_after], wanted, ())), 1 << 20)
+    expected = [message for message in expected if message.offset >= wanted]
+    assert list(found.messages) == expected
+    assert found.messages.values.messages() == [message.value or b"" for message in expected]
+    assert found.unreadable == []
+
+
+@settings(max_examples=300)
+@given(st.integers(0, 4), st.data())
+def test_a_damaged_batch_costs_only_itself(codec, data):
+    before, middle, after = (written(base, plain(b"a" * 90, b"b" * 90), codec)[0] for base in (0, 2, 4))
+    at = data.draw(st.integers(57, len(middle) - 1))
+    damaged = middle[:at] + bytes([middle[at] ^ data.draw(st.integers(1, 255))]) + middle[at + 1 :]
+    found = read(before + damaged + after)
+    values = found.messages.values.messages()
+    assert values[:2] == values[-2:] == [b"a" * 90, b"b" * 90]
+    assert [message.value for message in found.unreadable] == ([damaged] if len(values) == 4 else [])
+
+
+def test_only_aborted_records_and_markers_are_passed_over():
+    log = [
+        written(0, plain(b"aborted"), producer=7),
+        written(1, plain(b"kept"), producer=8),
+        written(2, plain(b"aborted too"), producer=7),
+        written(3, plain(b"marker"), producer=7, attributes=CONTROL),
+        written(4, plain(b"second try"), producer=7),
+        written(5, plain(b"marker"), producer=7, attributes=CONTROL),
+    ]
+    found = read(b"".join(data for data, _ in log), aborted=[(0, 7)])
+    assert [(message.offset, message.value) for message in found.messages] == [(1, b"kept"), (4, b"second try")]
+    assert found.batches[-1].end == 6
+
+
+@pytest.mark.parametrize("codec", [1, 3, 4])
+def test_a_batch_that_expands_past_the_limit_is_kept_whole_and_not_read(codec, monkeypatch):
+    monkeypatch.setattr(unpacking, "LARGEST_RECORD_BATCH", 1 << 16)
+    bomb, small = written(0, plain(bytes(1 << 17)), codec)[0], written(1, plain(bytes(1 << 15)), codec)[0]
+    found = read(bomb + small)
+    assert [message.value for message in found.unreadable] == [bomb]
+    assert [message.offset for message in found.messages] == [1]
