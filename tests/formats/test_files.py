@@ -154,7 +154,8 @@ def test_the_command_reads_standard_input_and_says_how_it_went():
 
 @pytest.mark.parametrize("content", [CSV, goflow2() + b"\n" + goflow2(sampling_rate=10)])
 def test_replayed_messages_decode_to_the_flows_of_the_file(content, save):
-    batch = [message for part in messages([path := save(content)], FormatSettings()) for message in part]
+    path = save(content)
+    batch = [message for part in messages([path], FormatSettings()) for message in part]
     assert_frame_equal(Decoder(FormatSettings()).decode(batch).flows.drop("message", "index"), read(path))
 
 

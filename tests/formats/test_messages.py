@@ -4,6 +4,7 @@ import gzip
 import json
 from functools import cache
 
+import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -11,6 +12,7 @@ from hypothesis import strategies as st
 from benchmarks import records
 from flow_reading import GOFLOW2, decode, goflow2
 from flowwarden.formats import Decoder
+from flowwarden.formats.packed import PADDING, Packed
 from flowwarden.settings.formats import FormatSettings
 
 AWS = "2 123456789012 eni-0123 10.0.0.1 10.0.0.2 40000 443 6 4 400 1700000000 1700000060 ACCEPT OK"
@@ -88,6 +90,20 @@ def test_halves_of_json_never_join_across_messages():
         decoded = decode(ONE[:cut], ONE[cut:], ONE, ONE[:cut] + b"\n", b"\n" + ONE[cut:])
         assert decoded.flows["message"].to_list() == [2]
         assert [rejected.message for rejected in decoded.rejected] == [0, 1, 3, 4]
+
+
+@pytest.mark.parametrize("format", ["goflow2", "goflow2-protobuf", "zeek-tsv"])
+def test_what_lies_around_a_message_in_its_buffer_does_not_matter(format):
+    messages = records.messages(format, records.flows_for(format, 300))
+    decoder = Decoder(FormatSettings())
+    expected = [decoder.decode(messages) for _ in range(3)][-1]
+    packed = Packed.of(messages)
+    packed = packed._replace(buffer=packed.buffer[: -len(PADDING)] + b"\x81" * len(PADDING))
+    packed.ends[::2] -= 30
+    decoded = decoder.decode(packed)
+    cut = decoder.decode(packed.messages())
+    assert decoded.flows.equals(cut.flows) and decoded.rejected == cut.rejected != []
+    assert decoded.flows.filter(pl.col("message") % 2 == 1).equals(expected.flows[1::2])
 
 
 FORMATS = ("goflow2", "zeek-kafka", "suricata", "pmacct", "goflow2-protobuf", "zeek-tsv", "aws-vpc", "argus")

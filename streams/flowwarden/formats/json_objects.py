@@ -31,7 +31,7 @@ class Kind(NamedTuple):
     explanation: str = ""
 
     def record(self, leaves: Mapping[Path, Any]) -> dict[str, Any]:
-        """Objects, and true and false (which Polars would take for numbers), become text that no number is read from."""
+        """Objects, and true and false (which Polars would take for numbers), become text that is no number."""
         values = ((key, leaves.get(path, "{...}")) for key, path in self.paths.items())
         return {key: str(value) if type(value) is bool else value for key, value in values}
 

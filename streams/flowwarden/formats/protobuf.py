@@ -59,10 +59,9 @@ class ProtobufReader:
             return
         if len(positions) < pieces.size:
             places = places[:, positions]
-        # An absent field's place is -1, among the zeros at the buffer's end: protobuf leaves zeros out.
-        numbers = {key: _varints(pieces, at) for key in _VARINTS if (at := places[_SLOTS[key]]).max() >= 0}
+        numbers = {key: _varints(pieces, at) * (at > 0) for key in _VARINTS if (at := places[_SLOTS[key]]).any()}
         _times_of_v1(numbers)
-        zeros = np.zeros(len(positions), np.uint64)
+        zeros = np.zeros(len(positions), np.uint64)  # protobuf leaves zeros out
         columns = {key: pl.Series(numbers.get(key, zeros)) for key in _VARINTS if not key.startswith("v1")}
         addresses = {key: _addresses(pieces, places[_SLOTS[key]]) for key in _ADDRESSES}
         columns |= {key: found.text for key, found in addresses.items()}
@@ -70,7 +69,7 @@ class ProtobufReader:
 
 
 def _walk(pieces: Packed) -> tuple[Positions, Mask]:
-    """Where each wanted field's value is in each message (-1 if absent), and which messages end where they should."""
+    """Where each wanted field's value is in each message (0 if absent), and which messages end where they should."""
     slots, tag_ends, value_ends = _tables()
     head = pieces.windows(pieces.starts, 16)
     after = pieces.starts + tag_ends.take(_stops(head))
@@ -80,7 +79,7 @@ def _walk(pieces: Packed) -> tuple[Positions, Mask]:
     )
     rows = np.flatnonzero(bare | prefixed)
     at, ends = np.where(bare, pieces.starts, after)[rows], pieces.ends[rows]
-    places, sound = np.full((len(_TAGS) + 1) * pieces.size, -1), np.zeros(pieces.size, bool)
+    places, sound = np.zeros((len(_TAGS) + 1) * pieces.size, np.int64), np.zeros(pieces.size, bool)
     for _ in range(_MOST_FIELDS):
         if (over := at >= ends).any():
             sound[rows[at == ends]] = True
@@ -136,7 +135,7 @@ def _times_of_v1(numbers: dict[str, Words]) -> None:
 
 
 def _addresses(pieces: Packed, at: Positions) -> Addresses:
-    words = pieces.windows(at, 8).view("<u8")[:, 0]
+    words = pieces.windows(at, 8).view("<u8")[:, 0] * (at > 0)
     lengths = words & 0xFF
     text = ipv4_text((words >> 8).astype(np.uint32).byteswap())
     ipv6 = np.zeros(len(at), bool)

@@ -42,7 +42,7 @@ class Stencil(NamedTuple):
     def read(self, pieces: Packed) -> tuple[dict[str, pl.Series], Positions]:
         """The columns of the messages that fit, and their positions."""
         everyone, sound = np.arange(pieces.size), np.ones(pieces.size, bool)
-        at, reached = pieces.starts.copy(), np.zeros(pieces.size, np.int16)
+        at, reached, last = pieces.starts.copy(), np.zeros(pieces.size, np.int16), pieces.ends.max()
         found: dict[str, tuple[pl.Series, Positions | slice]] = {}
         for number, slot in enumerate(self.slots):
             waiting = reached == number
@@ -51,7 +51,7 @@ class Stencil(NamedTuple):
                 continue
             if slot.kind:
                 lengths, valid, values = _READERS[slot.kind](pieces.windows(here, slot.width), bool(slot.key))
-                here = here + lengths
+                here = np.minimum(here + lengths, last)  # one that has run past its end stays in the buffer
                 if valid is not None:
                     sound[rows] &= valid
                 if slot.key and values is not None:
