@@ -187,9 +187,8 @@ def test_community_ids_are_those_of_the_reference_implementation(wary, rows):
 @given(st.lists(st.tuples(st.none() | st.text(), st.none() | st.integers(-9, 9), st.none() | st.text()), min_size=1))
 def test_a_template_writes_what_json_would(rows):
     first, number, last = (Column(list(values)) for values in zip(*rows, strict=True))
-    numbers = Column(list(range(len(rows))), full=True)
-    written = render({"row": numbers, "inner": {"a": first, "b": number}, "c": last, "{": "{}"}).splitlines()
-    for row, ((a, b, c), text) in enumerate(zip(rows, written, strict=True)):
+    written = render({"inner": {"a": first, "b": number}, "{": "{}", "c": last}, len(rows)).splitlines()
+    for (a, b, c), text in zip(rows, written, strict=True):
         inner = {key: value for key, value in (("a", a), ("b", b)) if value is not None}
-        expected = {"row": row, "inner": inner or None, "c": c, "{": "{}"}
+        expected = {"inner": inner or None, "c": c, "{": "{}"}
         assert json.loads(text) == {key: value for key, value in expected.items() if value is not None}

@@ -41,7 +41,7 @@ def filled(stack, tmp_path_factory):
         to_ocsf(changed(sweep, "b" * 16, state="update")),
         marked_up,
         changed(sweep, "d" * 16, state="open"),
-        changed(sweep, "d" * 16, state="close", merged_into="b" * 16),
+        changed(sweep, "d" * 16, state="close", withdrawn=True, merged_into="b" * 16),
         changed(sweep, "e" * 16) | {"destination": {"port": "not ours"}},
     ]
     keyed = [(as_ecs(it)["event"]["id"], json.dumps(it)) for it in documents]

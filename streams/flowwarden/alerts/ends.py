@@ -27,10 +27,11 @@ class Ends:
         self.addressed = (keys != b"").all(axis=0)
 
     def client_first(self, source: Column, destination: Column) -> tuple[Column, Column]:
-        if not self.headers.reply.any():
+        if not (replies := np.flatnonzero(self.headers.reply).tolist()):
             return source, destination
-        pair = np.fromiter(source.values + destination.values, object, self.keys.size).reshape(2, -1)
-        client, server = np.where(self.headers.reply, pair[::-1], pair).tolist()
+        client, server = source.values.copy(), destination.values.copy()
+        for row in replies:
+            client[row], server[row] = server[row], client[row]
         full = source.full and destination.full
         return Column(client, full), Column(server, full)
 

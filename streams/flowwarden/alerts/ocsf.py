@@ -35,13 +35,14 @@ def to_ocsf(ecs: Document) -> Document:
     event, network, ours = rest["event"], rest.get("network", {}), rest["flowwarden"]
     activity = _ACTIVITIES[ours.get("state", "open")]
     analytic = {"name": ours["behaviour"], "type_id": 2} if "behaviour" in ours else {"name": "MGNN", "type_id": 4}
+    time, start = _each(_milliseconds, rest["@timestamp"]), event.get("start")
     finding: Document = {
         "class_uid": _DETECTION_FINDING,
         "category_uid": _FINDINGS,
         "activity_id": activity,
         "type_uid": _DETECTION_FINDING * 100 + activity,
-        "time": _each(_milliseconds, rest["@timestamp"]),
-        "start_time": _each(_milliseconds, event.get("start")),
+        "time": time,
+        "start_time": time if start is rest["@timestamp"] else _each(_milliseconds, start),
         "end_time": _each(_milliseconds, event.get("end")),
         "severity_id": _each(_SEVERITY_IDS.get, event["severity"]),
         "risk_score": _each(int, event["risk_score"]),
@@ -97,8 +98,11 @@ def _copy(document: Document) -> Document:
 
 def _name_if_no_address(endpoint: Document) -> None:
     """OCSF does not accept an endpoint that is only a port, as that of a sweep is."""
-    if endpoint:
-        endpoint["name"] = _each(lambda _: None, endpoint.get("ip"), unknown=_NO_ADDRESS)
+    address = endpoint.get("ip")
+    if isinstance(address, Column):
+        endpoint["name"] = None if address.full else Column([None if it else _NO_ADDRESS for it in address.values])
+    elif address is None and endpoint:
+        endpoint["name"] = _NO_ADDRESS
 
 
 def _attacks(threat: Document | None) -> list[Document] | None:
@@ -112,6 +116,8 @@ def _milliseconds(time: str | datetime) -> int:
 
 
 def _each(convert: Callable[[Any], object], leaf: Any, unknown: object = None) -> Any:
+    if isinstance(leaf, Column) and leaf.full:
+        return Column(list(map(convert, leaf.values)), True)
     if isinstance(leaf, Column):
         return Column([unknown if value is None else convert(value) for value in leaf.values])
     return unknown if leaf is None else convert(leaf)

@@ -7,8 +7,8 @@ but its set-up takes milliseconds, and most batches have few alerts.
 import functools
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from itertools import repeat
-from typing import Any
+from itertools import groupby, repeat
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -50,28 +50,50 @@ class Words:
         return Column(self._words.take(positions).tolist(), self._full)
 
 
-def render(document: Document) -> bytes:
+class _Varying(NamedTuple):
+    values: Iterable[Any]
+    full: bool
+
+
+def render(document: Document, rows: int) -> bytes:
     """One line of JSON for each row. Nulls, and objects that they leave empty, are left out."""
-    return _encoder.encode_lines(_rows(document)[0])
+    value = _value(document)
+    return _encoder.encode_lines(value.values) if isinstance(value, _Varying) else _encoder.encode_lines([value]) * rows
 
 
-def _rows(value: object) -> tuple[Iterable[Any], bool]:
-    """The value in each row, without end if it is a constant; and whether no row lacks it."""
+def _value(value: object) -> object:
+    """Its value in each row, or the one value that all rows share."""
     if isinstance(value, Column):
-        return value.values, value.full
+        values, first = value.values, value.values[0]
+        return first if first is values[-1] and values.count(first) == len(values) else _Varying(values, value.full)
     if isinstance(value, dict):
-        names = tuple(name for name, member in value.items() if member is not None)
-        members, full = zip(*(_rows(value[name]) for name in names), strict=True)
-        if not all(isinstance(member, repeat) for member in members):
-            struct = _struct(names)
-            if any(full):
-                return map(struct, *members), True
-            empty = struct()
-            return (None if it == empty else it for it in map(struct, *members)), False
-        value = {name: value[name] for name in names}
-    elif isinstance(value, list) and isinstance(value[0], dict):
-        return zip(*(_rows(item)[0] for item in value), strict=False), True
-    return repeat(msgspec.Raw(_encoder.encode(value))), True
+        return _object({name: it for name, member in value.items() if (it := _value(member)) is not None})
+    if isinstance(value, list) and len(value) == 1:
+        item = _value(value[0])
+        return _Varying(zip(item.values), True) if isinstance(item, _Varying) else [item]
+    return value
+
+
+def _object(members: Document) -> object:
+    fields: dict[str, Iterable[Any]] = {}
+    full = False
+    for varies, run in groupby(members.items(), lambda member: isinstance(member[1], _Varying)):
+        if varies:
+            for name, member in run:
+                fields[name] = member.values
+                full |= member.full
+        elif len(constants := dict(run)) == len(members):
+            return members
+        else:
+            # Neighbouring constants are encoded once, and pose as the value of the first of them.
+            name, full = next(iter(constants)), True
+            fields[name] = repeat(msgspec.Raw(_encoder.encode(constants)[len(name) + len('{"":') : -1]))
+    if not fields:
+        return None
+    struct = _struct(tuple(fields))
+    objects = map(struct, *fields.values())
+    empty = struct()
+    return _Varying(objects if full else (None if it == empty else it for it in objects), full)
 
 
 @functools.cache

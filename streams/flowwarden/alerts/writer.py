@@ -60,7 +60,7 @@ class AlertWriter:
         if verdicts.is_empty():
             return b""
         document = self._document(verdicts, model)
-        return render(to_ocsf(document) if self._settings.alert_schema == "ocsf" else document)
+        return render(to_ocsf(document) if self._settings.alert_schema == "ocsf" else document, verdicts.height)
 
     def _document(self, verdicts: pl.DataFrame, model: Model) -> Document:
         column, present = verdicts.get_column, verdicts.columns
@@ -94,7 +94,7 @@ class AlertWriter:
                 "class": Words(model.classes)[classes],
                 "second_opinion": _OPINIONS[opinions],
                 "held": None if held is None else Column.of(held),
-                "origin": origin or None,
+                "origin": origin,
             },
         }
         if not model.columns:
@@ -152,7 +152,7 @@ class AlertWriter:
             "observer": {"name": record["exporter"]},
         }
         ours = document["flowwarden"]
-        ours["origin"] = (ours["origin"] or {}) | {"id": record["id"]}
+        ours["origin"]["id"] = record["id"]
         ours["reply"] = _ONLY_IF_TRUE[ends.headers.reply]
         for name in ("tcp_flags", "icmp_type", "icmp_code", "sampling_rate"):
             ours[name] = Column.of(flows.get_column(name))

@@ -95,8 +95,8 @@ class IncidentList:
         # An incident that changed twice in this batch is read once.
         for message in {message.key() or number: message for number, message in enumerate(messages)}.values():
             if (document := parse(message.value())) and is_incident(document):
-                merged = "merged_into" in document["flowwarden"]
-                changes[document["event"]["id"]] = None if merged else Brief.of(document, message)
+                withdrawn = "withdrawn" in document["flowwarden"]
+                changes[document["event"]["id"]] = None if withdrawn else Brief.of(document, message)
         with self._lock:
             for key, brief in changes.items():
                 self._forget(key)
