@@ -11,6 +11,7 @@ import numpy as np
 import polars as pl
 
 from attack_traffic import START, mixed
+from benchmarks.records import FLOWS_PER_SECOND, flows_for
 from flowwarden.incidents.shard import Shard
 from flowwarden.incidents.tap import SummaryTap
 from flowwarden.settings import Settings
@@ -40,6 +41,7 @@ def scanners(traffic, count):
 
 
 TRAFFIC = {
+    "office": lambda _, count: flows_for("goflow2", count),
     "campus": campus,
     "campus_one_way": lambda traffic, count: one_way(campus(traffic, count)).head(count),
     "campus_attacked": lambda traffic, count: mixed(campus(traffic, count * 9 // 10), traffic.flood(count=count // 10)),
@@ -50,12 +52,13 @@ TRAFFIC = {
 
 
 def batches(make, flows, rate):
-    """Yields (seconds, verdicts). No row repeats: each pass over the sample has other hosts and later times."""
+    """Yields (seconds, verdicts). No row repeats: each pass over the sample has later times."""
     traffic = Ordinary()
     sample = make(traffic, SAMPLE).with_columns(attack=pl.int_range(pl.len()) % 1000 == 0, exporter=pl.lit("edge"))
     size = min(BATCH, rate // 10)
     for done in range(0, flows, sample.height):
-        starts = (START * 1e6 + (done + np.arange(sample.height)) * 1e6 / rate).astype(np.int64)
+        step = 1e6 / (FLOWS_PER_SECOND if make is TRAFFIC["office"] else rate)  # a backlog, for so few hosts
+        starts = (START * 1e6 + (done + np.arange(sample.height)) * step).astype(np.int64)
         table = sample.with_columns(start=pl.Series(starts).cast(sample["start"].dtype))
         if make in (forged_flood, telescope):
             table = table.with_columns(src_ip=traffic.outside(sample.height))

@@ -149,6 +149,17 @@ def test_partitions_that_lag_far_behind_each_other_change_nothing(view):
     assert agent.final() == find_incidents([flows], SETTINGS) != []
 
 
+@pytest.mark.parametrize("scan_first", [False, True])
+def test_a_scanners_retries_are_part_of_its_scan_whichever_comes_first(scan_first):
+    traffic, agent = Traffic(), Agent()
+    retries = mixed(traffic.retries("10.0.9.1", "10.0.0.3", 25), traffic.retries("10.0.9.3", "10.0.0.3", 25))
+    for flows in (retries, traffic.port_scan())[:: -1 if scan_first else 1]:
+        agent.feed(flows, 10)
+        agent.wait(10)
+    found = {document["rule"]["name"]: document["flowwarden"]["flows"] for document in agent.final()}
+    assert found == {"port_scan": 1060, "failed_connections": 60}
+
+
 def test_the_same_attack_days_later_is_another_incident():
     traffic = Traffic()
     flows = mixed(traffic.sweep(), traffic.sweep(after=3600), traffic.sweep(after=3 * 86_400))

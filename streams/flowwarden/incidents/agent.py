@@ -1,6 +1,7 @@
 """The second Faust agent: merges every worker's summaries, and writes incidents."""
 
 import contextlib
+import itertools
 import logging
 import time
 from collections.abc import Iterator, Sequence
@@ -18,6 +19,7 @@ from flowwarden.fetching import Batch, Partition
 from flowwarden.incidents.shard import Shard
 from flowwarden.incidents.tap import SummaryTap
 from flowwarden.incidents.topics import state_topic, summary_topic, topics
+from flowwarden.incidents.wording import HEADLINES
 from flowwarden.settings import Settings
 from flowwarden.worker.checkpoint import TIMEOUT
 from flowwarden.worker.parts import Parts
@@ -31,6 +33,11 @@ def attach(parts: Parts) -> None:
     if settings.incidents:
         parts.topics += topics(settings)
         parts.taps.append(SummaryTap(settings))
+        # A series that is born at 1 shows no increase.
+        for behaviour, state in itertools.product(HEADLINES, ("open", "update", "close")):
+            metrics.INCIDENTS.labels(behaviour, state)
+        for reason in ("no_address_or_time", "evidence_limit", "incident_limit"):
+            metrics.SHED.labels(reason)
         name = summary_topic(settings)
         parts.sources.append(Source(parts.app, settings, name, [name], Merging(settings, parts.decisions)))
 

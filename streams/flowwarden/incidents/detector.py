@@ -17,7 +17,7 @@ from flowwarden.networks import Home
 from flowwarden.settings.incidents import DetectionSettings
 
 # Adding to an incident costs about a hundredth of this many seconds, however few flows are added.
-PAUSE_PER_ADDITION, LONGEST_PAUSE = 0.004, 10
+PAUSE_PER_ADDITION, SHORTEST_PAUSE, LONGEST_PAUSE = 0.004, 2, 10
 
 
 class Detector:
@@ -51,7 +51,8 @@ class Detector:
             before = self.ledger.additions
             for pool in self.pools.values():
                 pool.count(now)
-            self._count_due = now + min((self.ledger.additions - before) * PAUSE_PER_ADDITION, LONGEST_PAUSE)
+            pause = SHORTEST_PAUSE + (self.ledger.additions - before) * PAUSE_PER_ADDITION
+            self._count_due = now + min(pause, LONGEST_PAUSE)
         self.shed["incident_limit"] += self.ledger.shed
         self.ledger.shed = 0
 

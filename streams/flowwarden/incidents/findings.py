@@ -61,20 +61,21 @@ def name(incident: Incident) -> Finding:
 
 def explained(findings: list[Finding], home: Home) -> dict[str, str | None]:
     """The ids that are not to be shown, each with the id of the incident that holds its flows, if one does."""
-    by_host: dict[tuple[str, bool, str | None], list[Finding]] = defaultdict(list)
     hidden: dict[str, str | None] = dict.fromkeys(_ordinary(findings, home))
-    for finding in (finding for finding in findings if finding.id not in hidden):
-        by_client = FAMILIES[finding.incident.family].by_client
-        by_host[finding.site, by_client, finding.client if by_client else finding.server].append(finding)
-        if not by_client and finding.client:
-            by_host[finding.site, True, finding.client].append(finding)
+    findings = [finding for finding in findings if finding.id not in hidden]
+    # By site and family, then by whether the host is the client, and its address.
+    by_host: dict[tuple[str, str], dict[tuple[bool, str | None], list[Finding]]] = defaultdict(dict)
+    for finding in findings:
+        family = FAMILIES[finding.incident.family]
+        ends = [(True, finding.client)] if family.by_client else [(True, finding.client), (False, finding.server)]
+        for end in ends:
+            by_host[finding.site, family.name].setdefault(end, []).append(finding)
     for finding in findings:
         incident = finding.incident
-        if finding.id not in hidden and (families := EXPLAINED_BY.get(incident.family)):
-            hosts = {(True, example.client) for example in incident.examples}
-            hosts |= {(False, example.server) for example in incident.examples}
-            others = (other for host in hosts for other in by_host.get((finding.site, *host), ()))
-            causes = [other for other in others if other.incident.family in families]
+        known = [hosts for family in EXPLAINED_BY.get(incident.family, ()) if (hosts := by_host[finding.site, family])]
+        if known:
+            ends = [*{end for it in incident.examples for end in ((True, it.client), (False, it.server))}]
+            causes = [other for hosts in known for end in ends for other in hosts.get(end, ())]
             if causes and (cause := _cause(incident, causes)):
                 hidden[finding.id] = cause
     return hidden

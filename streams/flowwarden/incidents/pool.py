@@ -27,7 +27,9 @@ class Pool:
     """Rows leave by order of arrival, never by their time, so no clock and no timestamp can push others out."""
 
     def __init__(self, rules: Sequence[Rule], capacity: int, ledger: Ledger) -> None:
-        self._watches = [Watch(rule) for rule in rules]
+        self._watches: list[Watch] = []
+        for rule in rules:
+            self._watches.append(Watch(rule, self._watches))
         self._capacity = capacity
         self._ledger = ledger
         self._table = Table(_KEPT)
@@ -53,14 +55,19 @@ class Pool:
         old, self._judged = self._judged, len(self)
         if old == len(self):
             return
-        rows, new = self._table.rows(), self._table.rows(old)
+        rows, revisit, undone = self._table.rows(), np.zeros(len(self), np.bool_), False
         for watch in self._watches:
-            fresh, disproved = watch.judge(rows, new)
+            known = watch.fired[:, 0]
+            fresh, disproved = watch.judge(rows, old, revisit)
             if len(disproved) and self._undo(watch, disproved):
+                undone = True
+            if len(fresh) + len(disproved):
                 self._offered = 0
-            if len(fresh):
-                self._claim(watch.rule.family, np.flatnonzero(reach(watch.cells, fresh)), now)
-        if not self._offered:
+                revisit |= reach(watch.cells, np.concatenate([fresh, disproved]))
+            # The next window of an attack is no news, and can wait for `count`.
+            if len(news := fresh[~reach(fresh, known)]):
+                self._claim(watch.rule.family, np.flatnonzero(reach(watch.cells, news)), now)
+        if undone:
             self.count(now)
 
     def count(self, now: float) -> None:

@@ -67,6 +67,8 @@ class Rule:
     scope: tuple[str, ...] | None = None
     # Whether more evidence can undo a proof, as an excuse can.
     fragile: bool = False
+    # Rows that this family's rules have claimed are no evidence here. They must come earlier in the same pool.
+    yields_to: Family | None = None
 
     def cells(self, rows: Rows, key: tuple[str, ...] | None = None) -> Keys:
         """The next window's cell is the next number."""
@@ -168,7 +170,7 @@ RULES = {
         Rule("flood", FLOOD, _TARGET, MINUTE, FLOOD_FLOWS, _flood(FLOOD_FLOWS)),
         Rule("port_scan", SCAN, _PAIR, DAY, SCANNED_PORTS, _port_scan),
         Rule("sweep", SCAN, _SERVICE, 10 * MINUTE, SWEPT_HOSTS, _sweep),
-        Rule("failed_connections", FAILING, _CALLS, HOUR, FAILURES, _failing, TCP, _SERVICE),
+        Rule("failed_connections", FAILING, _CALLS, HOUR, FAILURES, _failing, TCP, _SERVICE, yields_to=SCAN),
     ),
     "hints": (Rule("flood", FLOOD, _TARGET, MINUTE, FLOOD_HINTS, _flood(FLOOD_HINTS)),),
     "logins": (Rule("password_guessing", GUESSING, _CALLS, 10 * MINUTE, GUESSES, _at_least(GUESSES)),),

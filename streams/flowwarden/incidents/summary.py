@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from flowwarden.flow import FLOW_SCHEMA
 from flowwarden.incidents.evidence import Evidence, Weighed
 from flowwarden.incidents.home import KnownHosts
-from flowwarden.incidents.keys import DAY
+from flowwarden.incidents.keys import DAY, Keys
 from flowwarden.incidents.table import Rows
 from flowwarden.incidents.tallies import COLUMNS, IDENTITY, Packed, Tallies, tally_keys
 from flowwarden.settings.incidents import DetectionSettings
@@ -26,6 +26,8 @@ CLOCK_READINGS = 32
 LATEST = 7030 * 365 * DAY
 
 Readings = list[tuple[str | None, int]]
+# Tallies, and for each one that is shown, the place of its flow and its rank.
+_Tallied = tuple[Rows, NDArray[np.intp], Keys]
 
 
 class _Message(msgspec.Struct, array_like=True, tag=1):
@@ -63,24 +65,22 @@ def usable(flows: pl.DataFrame) -> NDArray[np.bool_]:
 class Summariser:
     def __init__(self, settings: DetectionSettings) -> None:
         self._settings = settings
-        self._home = KnownHosts(settings.home_networks)
+        self._hosts = KnownHosts(settings.home_networks)
 
     def summarise(self, flows: pl.DataFrame, trusted: bool) -> Iterator[Summary]:
         """Every flow must be `usable`. Verdicts are read from an `attack` column, if there is one."""
         columns = [flows[name] for name in (*FLOW_SCHEMA, "attack") if name in flows.columns]
         for chunk in pl.DataFrame(columns).rechunk().iter_slices(CHUNK):
             evidence = Evidence(chunk, self._settings)
-            pools = {
-                name: _tallies(chunk, evidence, weighed, SHOWN_ONE_IN[name])
-                for name, weighed in evidence.pools(self._home, trusted).items()
-                if len(weighed.rows)
-            }
+            pools = {name: it for name, it in evidence.pools(self._hosts, trusted).items() if len(it.rows)}
+            tallied = [_tallied(evidence, weighed, SHOWN_ONE_IN[name]) for name, weighed in pools.items()]
             at = np.arange(0, chunk.height, chunk.height // CLOCK_READINGS + 1)
             exporters = [name and name[:LONGEST_TEXT] for name in chunk["exporter"][at].to_list()]
-            yield Summary(pools, list(zip(exporters, evidence.start[at].tolist(), strict=True)))
+            readings = list(zip(exporters, evidence.start[at].tolist(), strict=True))
+            yield Summary(dict(zip(pools, _with_examples(tallied, chunk, evidence), strict=True)), readings)
 
 
-def _tallies(flows: pl.DataFrame, evidence: Evidence, weighed: Weighed, one_in: int) -> Tallies:
+def _tallied(evidence: Evidence, weighed: Weighed, one_in: int) -> _Tallied:
     rows, at = evidence.rows(weighed), weighed.rows
     # A heavy flow may prove an incident alone, so it is always shown.
     ranks = evidence.rank.take(at) >> (weighed.weights > 10).view(np.uint8) * np.uint8(2)
@@ -90,11 +90,21 @@ def _tallies(flows: pl.DataFrame, evidence: Evidence, weighed: Weighed, one_in: 
     # Many copies of one record share one rank, and so one chance to be shown.
     rows["shown"] = ((ranks < (1 << 64) // one_in) | (rows["flows"] >= 32)) & (rows["weight"] > 0)
     shown = np.flatnonzero(rows["shown"])
-    at = at.take(shown)
-    marks = [pl.Series("rank", ranks.take(shown)), pl.Series("reply", evidence.reply.take(at))]
+    return rows, at.take(shown), ranks.take(shown)
+
+
+def _with_examples(tallied: list[_Tallied], flows: pl.DataFrame, evidence: Evidence) -> Iterator[Tallies]:
+    if not tallied:
+        return
+    at, ranks = np.concatenate([at for _, at, _ in tallied]), np.concatenate([ranks for *_, ranks in tallied])
+    marks = [pl.Series("rank", ranks), pl.Series("reply", evidence.reply.take(at).view(np.uint8))]
     examples = pl.DataFrame([*flows[at].get_columns()[: len(FLOW_SCHEMA)], *marks])
     # Whoever writes to the flow topic chooses the texts, and must not be able to make a summary too large to send.
-    return Tallies(rows, shortened(examples) if examples.estimated_size() > 400 * examples.height else examples)
+    if examples.estimated_size() > 400 * examples.height:
+        examples = shortened(examples)
+    for rows, shown, _ in tallied:
+        yield Tallies(rows, examples.head(len(shown)))
+        examples = examples.slice(len(shown))
 
 
 def shortened(flows: pl.DataFrame) -> pl.DataFrame:

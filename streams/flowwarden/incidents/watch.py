@@ -1,5 +1,7 @@
 """One rule's view of a pool: how much evidence each cell may hold, and the cells that have fired."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
@@ -15,8 +17,9 @@ _JUDGED_BY = (*IDENTITY, "first", "flows")
 
 
 class Watch:
-    def __init__(self, rule: Rule) -> None:
+    def __init__(self, rule: Rule, earlier: Sequence["Watch"]) -> None:
         self.rule = rule
+        self.superiors = [watch for watch in earlier if watch.rule.family is rule.yields_to]
         self._cells = Table({"cell": np.uint64})
         # A cell and its scope on each line, oldest first.
         self.fired: Keys = np.empty((0, 2), np.uint64)
@@ -28,13 +31,13 @@ class Watch:
         """The cell of each row in the pool."""
         return self._cells.rows()["cell"]
 
-    def add(self, rows: Rows) -> Keys:
-        """Returns the cells of these rows that may now hold enough evidence, with repeats."""
+    def add(self, rows: Rows) -> NDArray[np.intp]:
+        """Returns which of these rows are evidence in a cell that may now hold enough."""
         cells = self.rule.cells(rows)
         self._cells.append({"cell": cells}, len(cells))
         places, evidence = slots(cells, SLOTS), self.rule.evidence(rows)
         np.add.at(self._slots, places, evidence)
-        return cells.take(np.flatnonzero((self._slots.take(places) >= self.rule.least) & (evidence > 0)))
+        return np.flatnonzero((self._slots.take(places) >= self.rule.least) & (evidence > 0))
 
     def keep(self, at: NDArray[np.intp], rows: Rows) -> None:
         """The pool has kept only `rows`, which were `at` these places."""
@@ -42,11 +45,19 @@ class Watch:
         self._slots[:] = 0
         np.add.at(self._slots, slots(self.cells, SLOTS), self.rule.evidence(rows))
 
-    def judge(self, rows: Rows, new: Rows) -> tuple[Keys, Keys]:
-        """`rows` end with `new`. Returns the cells that now fire, and fired ones that are no longer proved."""
-        heavy = self.add(new)
-        suspected = heavy[~among(heavy, self.fired[:, 0])]
-        doubted = self._doubted(new)
+    def judge(self, rows: Rows, old: int, revisit: NDArray[np.bool_]) -> tuple[Keys, Keys]:
+        """Look at the rows after `old`, and at those to `revisit`, whose superior cell has just fired or been undone.
+
+        Returns the cells that now fire, and fired ones that are no longer proved.
+        """
+        new, fired = {name: column[old:] for name, column in rows.items()}, self.fired[:, 0]
+        heavy = self._unclaimed(old + self.add(new))
+        opposed = self._opposed(new)
+        if self.superiors and len(again := np.flatnonzero(revisit)):
+            heavy = np.concatenate([heavy, self._unclaimed(again)])
+            opposed |= among(fired, self.cells.take(again))
+        suspected, doubted = self.cells.take(heavy), fired[opposed]
+        suspected = suspected[~among(suspected, fired)]
         if not len(suspected) + len(doubted):
             return suspected, doubted
         table = self._gathered(rows, np.concatenate([suspected, doubted]))
@@ -55,25 +66,31 @@ class Watch:
         if len(fresh):
             pairs = table["cell", "scope"].filter(among(table["cell"].to_numpy(), fresh)).unique("cell")
             self.fired = np.concatenate([self.fired[-MOST_FIRED:], pairs.to_numpy()])
+            fresh = pairs["cell"].to_numpy()
         return fresh, doubted[~among(doubted, proved)]
 
     def unfire(self, cells: Keys) -> None:
         self.fired = self.fired[~among(self.fired[:, 0], cells)]
 
-    def _doubted(self, new: Rows) -> Keys:
+    def _unclaimed(self, at: NDArray[np.intp]) -> NDArray[np.intp]:
+        for watch in self.superiors:
+            at = at[~reach(watch.cells.take(at), watch.fired[:, 0])]
+        return at
+
+    def _opposed(self, new: Rows) -> NDArray[np.bool_]:
+        """For each fired cell, whether the new rows hold something against it."""
         if not len(self.fired):
-            return self.fired[:, 0]
+            return np.zeros(0, np.bool_)
         against = np.flatnonzero((new["weight"] < 0) | self.rule.fragile)
         scopes = self.rule.scopes(take(new, against, (*self.rule.key, "first")))
-        return self.fired[among(self.fired[:, 1], scopes), 0]
+        return among(self.fired[:, 1], scopes)
 
     def _gathered(self, rows: Rows, cells: Keys) -> pl.DataFrame:
-        rule, wanted = self.rule, among(self.cells, cells)
+        rule, at = self.rule, np.flatnonzero(among(self.cells, cells))
         if rule.scope:
-            excuses = np.flatnonzero(rows["weight"] < 0)
-            scopes = [rule.scopes(take(rows, at, (*rule.scope, "first"))) for at in (excuses, np.flatnonzero(wanted))]
-            wanted[excuses] = among(*scopes)
-        at = np.flatnonzero(wanted)
+            at, excuses = self._unclaimed(at[rows["weight"].take(at) > 0]), np.flatnonzero(rows["weight"] < 0)
+            theirs, ours = (rule.scopes(take(rows, part, (*rule.scope, "first"))) for part in (excuses, at))
+            at = np.concatenate([at, excuses[among(theirs, ours)]])
         chosen = take(rows, at, _JUDGED_BY) | {"cell": self.cells.take(at)}
         return pl.DataFrame(chosen | {"scope": rule.scopes(chosen) if rule.scope else chosen["cell"]})
 
