@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from flowwarden.formats.numbers import BLANKS, Mask, as_text
 
 _OCTET = "(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
-_IPV4 = rf"^{_OCTET}\.{_OCTET}\.{_OCTET}\.{_OCTET}$"
+_NOT_IPV4 = pl.first().str.contains(rf"^{_OCTET}\.{_OCTET}\.{_OCTET}\.{_OCTET}$").eq_missing(False)
 _FEW, _LONGEST, _MOST_KEPT = 200, 80, 2**14
 _MAPPED = bytes(10) + b"\xff\xff"
 
@@ -27,7 +27,7 @@ def read_addresses(column: pl.Series) -> Addresses:
     ipv6, unreadable = np.zeros((2, len(text)), bool)
     rows = np.arange(len(text), dtype=np.uint32)
     if len(text) > _FEW or text.has_nulls():
-        rows = (~text.str.contains(_IPV4)).arg_true().to_numpy()
+        rows = rows[text.to_frame().select(_NOT_IPV4).to_series().to_numpy()]
     if len(rows):
         written = (text[rows] if len(rows) < len(text) else text).to_list()
         spelled = list(map(_canonical if max(map(len, written)) > _LONGEST else _remembered, written))

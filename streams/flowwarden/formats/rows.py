@@ -19,6 +19,7 @@ from flowwarden.formats.packed import Packed
 
 SEPARATORS = "\t,;| "
 _NEWLINE, _QUOTE, _COMMENT = b'\n"#'
+_JSON_KEY = re.compile(rb'" ?:')
 _CONTROL = re.compile(rb"[\x00-\x08\n-\r]")
 # A comment, or a row of totals. A spreadsheet's #N/A or #DIV/0! is a value.
 is_remark = re.compile(rb'#(?!N/A|[A-Z/0]+[!?])|"?(?i:(grand |sub)?totals?):?"?[\s,;|]').match
@@ -199,7 +200,8 @@ class Layouts:
 
     def under(self, line: bytes) -> Layout | None:
         """The layout that this line is the header of."""
-        return self._under(line) if len(line) < _LONGEST_HEADER and re.search(rb"[A-Za-z]{2}", line) else None
+        could_be = len(line) < _LONGEST_HEADER and re.search(rb"[A-Za-z]{2}", line) and not _JSON_KEY.search(line)
+        return self._under(line) if could_be else None
 
     def of_row(self, line: bytes) -> Layout | None:
         return next((layout for layout in self.bare if layout.is_row(line)), None)
