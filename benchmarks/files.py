@@ -7,6 +7,7 @@ import statistics
 import subprocess
 import sys
 import time
+from dataclasses import replace
 from pathlib import Path
 
 import click
@@ -38,7 +39,11 @@ def run(command):
 def main(rows, runs):
     FOLDER.mkdir(parents=True, exist_ok=True)
     flows = varied_flows(rows)
-    flagging(flowwarden_model.load(device="cpu"), flows, 0.01).save(model := FOLDER / "model.safetensors")
+    wary = flagging(flowwarden_model.load(device="cpu"), flows, 0.01)
+    # Halfway to the next score, since torch rounds otherwise and many rows may tie at the threshold.
+    scores = wary.score(flows).score
+    threshold = (wary.threshold + scores[scores > wary.threshold].min()) / 2
+    replace(wary, threshold=threshold).save(model := FOLDER / "model.safetensors")
     for name, part in (("large", flows), ("small", flows.head(SMALL))):
         part.drop("label").write_csv(FOLDER / f"{name}.csv")
         (FOLDER / f"{name}.jsonl").write_bytes(flow_lines(part))

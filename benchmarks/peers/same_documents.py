@@ -12,7 +12,7 @@ import msgspec
 from flowwarden.alerts.phrases import flow_comparison, flow_phrase
 from flowwarden.alerts.reasons import UNNAMED, Reasons
 from flowwarden.alerts.vocabulary import CATEGORY, ECS_VERSION, EPOCH, SEVERITIES, TRANSPORTS
-from flowwarden.networks import direction
+from flowwarden.networks import Home
 from flowwarden.settings.incidents import NetworkSettings
 from flowwarden_model.ensemble import AGREE, DISAGREE, OPINIONS
 from flowwarden_model.replies import is_reply
@@ -22,7 +22,7 @@ COLUMNS = (
     *("protocol", "src_packets", "src_bytes", "dst_packets", "dst_bytes", "exporter", "id"),
     *("tcp_flags", "icmp_type", "icmp_code", "sampling_rate", "score", "class_index"),
 )
-HOME = NetworkSettings().home_networks
+HOME = Home(NetworkSettings().home_networks)
 LEVELS = list(SEVERITIES)
 TURNED = {"inbound": "outbound", "outbound": "inbound"}
 ICMP_ANSWERS = {8: 0, 0: 8, 13: 14, 14: 13, 15: 16, 16: 15, 10: 9, 9: 10, 17: 18, 18: 17}
@@ -54,7 +54,7 @@ def documents(flagged, model):
     rows = zip(
         zip(*(flagged[name].to_physical().to_list() for name in COLUMNS), strict=True),
         is_reply(flagged).tolist(),
-        direction(flagged["src_ip"], flagged["dst_ip"], HOME).to_list(),
+        HOME.directions(flagged["src_ip"].to_list(), flagged["dst_ip"].to_list()),
         model.ensemble.opinion(x).tolist(),
         named.tolist(),
         reasons.quoted(flagged, named).tolist(),

@@ -70,7 +70,7 @@ def labelled_flows(feed: decisions.DecisionFeed) -> pl.DataFrame:
 
 def flow_table(flows: Iterable[dict[str, Any]]) -> pl.DataFrame:
     """Flows in our own format, as a table."""
-    decoded = Decoder(FormatSettings()).decode([msgspec.json.encode(flow) for flow in flows])
+    decoded = Decoder(FormatSettings.model_validate({})).decode([msgspec.json.encode(flow) for flow in flows])
     if decoded.rejected:
         raise UserError(f"a flow of the document cannot be read: {decoded.rejected[0].detail}")
     return decoded.flows.select(FLOW_SCHEMA.names())

@@ -31,7 +31,7 @@ def test_suppressions_apply_live_and_with_labels_outlast_every_server(tmp_path, 
     stack = Stack(tmp_path / "stack")
     stack.up()
     try:
-        with Deployment(stack, tmp_path, incidents=False) as deployment:
+        with Deployment(stack, tmp_path, incidents=False, partitions=1) as deployment:
             wary.save(tmp_path / "model")
             command(deployment, "model", "publish", str(tmp_path / "model"), "--activate")
             worker = deployment.worker().ready()

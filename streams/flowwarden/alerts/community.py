@@ -7,9 +7,9 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from flowwarden.alerts.addresses import IPV4_PREFIX, WIDTH
 from flowwarden.alerts.ends import Ends
 from flowwarden.alerts.template import Column
+from flowwarden.networks import IPV4_PREFIX, WIDTH
 from flowwarden_model.replies import ICMP, ICMPV6, NO_PORT, TCP, UDP
 
 _SCTP = 132

@@ -3,8 +3,8 @@
 import numpy as np
 import polars as pl
 
-from flowwarden.alerts.addresses import address_keys
 from flowwarden.alerts.template import Column
+from flowwarden.networks import address_keys
 from flowwarden_model.replies import Headers
 
 _SWAPPED = {

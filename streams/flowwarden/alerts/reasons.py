@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from flowwarden.alerts import phrases
 from flowwarden.alerts.template import Words
 from flowwarden_model.attribution import Attribution
-from flowwarden_model.flow_features import group_values
+from flowwarden_model.flow_features import FEATURE_NAMES, group_values
 from flowwarden_model.folded import Matrix
 from flowwarden_model.model import Model
 
@@ -25,8 +25,13 @@ class Reasons:
         self._model = model
         inputs = model.recipe.fields
         usual = np.zeros((1, len(inputs)), np.float32) if model.usual_inputs is None else model.usual_inputs
-        # A one-way record is not suspicious for differing from a two-way one.
-        self._attribution = Attribution(inputs, usual, alike=None if model.columns else "view")
+        self._attribution = self._likeness = Attribution(inputs, usual)
+        if not model.columns:
+            # A record is not suspicious for being one-way, or for what its exporter leaves out.
+            kinds = (
+                "view" if name.endswith("_unknown") else it for name, it in zip(FEATURE_NAMES, inputs, strict=True)
+            )
+            self._likeness = Attribution(tuple(kinds), usual, alike="view")
         self.fields = self._attribution.fields
         phrase, comparison = (
             (phrases.column_phrase, phrases.column_comparison)
@@ -43,7 +48,7 @@ class Reasons:
     def drivers(self, x: Matrix, classes: NDArray[np.uint8]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
         """For each row of inputs: positions in `fields`, strongest first or UNNAMED; and its nearest usual row."""
         model, attribution = self._model, self._attribution
-        nearest = attribution.nearest(x)
+        nearest = self._likeness.nearest(x)
         if model.network is not None:
             shares = attribution.through(model.network, x, nearest, classes)
         else:

@@ -43,8 +43,8 @@ def scan(
                 for number in numbers
                 if start is None or number in start
             }
-        except KafkaException as error:
-            raise clients.Unavailable(f"cannot read the topic {topic!r}: {error.args[0].str()}") from error
+        except KafkaException as cause:
+            raise clients.Unavailable(f"cannot read the topic {topic!r}: {cause.args[0].str()}") from cause
         if not spans:
             return
         firsts = start or {n: OFFSET_BEGINNING if last is None else max(0, end - last) for n, (_, end) in spans.items()}

@@ -7,7 +7,6 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from flowwarden.alerts.addresses import Home
 from flowwarden.alerts.community import community_ids
 from flowwarden.alerts.ends import Ends
 from flowwarden.alerts.identity import event_ids, exact, scaled
@@ -15,7 +14,7 @@ from flowwarden.alerts.ocsf import to_ocsf
 from flowwarden.alerts.reasons import Reasons
 from flowwarden.alerts.template import Column, Document, Words, render
 from flowwarden.alerts.vocabulary import CATEGORY, ECS_VERSION, EPOCH, SEVERITIES, TRANSPORTS
-from flowwarden.networks import DIRECTIONS
+from flowwarden.networks import DIRECTIONS, Home
 from flowwarden.settings import Settings
 from flowwarden_model.ensemble import AGREE, DISAGREE, OPINIONS
 from flowwarden_model.folded import Matrix

@@ -58,7 +58,8 @@ def add(store: Store, counts: Counts, now: float) -> None:
             pipeline.hincrby(hour, f"{int(now // STEP)}:{name}", count)
         else:
             pipeline.hincrby(store.key("hidden"), name, count)
-    pipeline.expire(hour, LONGEST_SPAN + HOUR).execute()
+    pipeline.expire(hour, LONGEST_SPAN + HOUR)
+    pipeline.execute()
 
 
 def rates(store: Store, span: int, points: int, now: float) -> dict[str, list[int]]:

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
-from flowwarden.alerts.addresses import KEY, Keys, key_range
+from flowwarden.networks import KEY, Keys, key_range
 from flowwarden.suppressions.rules import Match
 
 NONE = -1
@@ -43,7 +43,8 @@ class _Field:
         self._accepting = np.bitwise_xor.accumulate(flips)
 
     def accepting(self, values: Any) -> NDArray[np.uint64]:
-        return self._accepting.take(self._edges.searchsorted(values, "right"), axis=0)
+        bits: NDArray[np.uint64] = self._accepting.take(self._edges.searchsorted(values, "right"), axis=0)
+        return bits
 
 
 class Index:

@@ -9,10 +9,10 @@ import numpy as np
 import polars as pl
 
 from flowwarden import metrics
-from flowwarden.alerts.addresses import KEY, address_keys
 from flowwarden.alerts.ends import Ends
 from flowwarden.alerts.template import Column, Document
 from flowwarden.decisions import DecisionFeed
+from flowwarden.networks import KEY, address_keys
 from flowwarden.registry.serving import Serving
 from flowwarden.suppressions import rules
 from flowwarden.suppressions.index import NONE, Index, Rows
