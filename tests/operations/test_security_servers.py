@@ -206,6 +206,9 @@ def test_a_worker_the_console_and_the_commands_run_with_the_documented_rights(se
 
         as_worker, as_operator = signed_in("SCRAM-SHA-512"), signed_in("PLAIN", kafka_username="operator")
         said = []
+        administrator = clients.redis_client(site.settings)
+        administrator.acl_log_reset()
+        earlier = len(secure.kafka.log.read_text())
 
         def run(*arguments, values=as_operator):
             result = CliRunner().invoke(main, list(map(str, arguments)), env=environment(values))
@@ -244,6 +247,10 @@ def test_a_worker_the_console_and_the_commands_run_with_the_documented_rights(se
         said.append(worker.get("/metrics")[1])
         assert worker.stop() == 0
         assert not re.search(r"(?i)authoriz|permission|\"level\": \"(error|critical)\"", worker.log), worker.log
+        # The product rides out some refusals in silence, so ask the servers. INFO and the cluster are optional.
+        assert {entry["object"] for entry in administrator.acl_log()} <= {"info"}
+        denied = re.findall(r"is Denied .* on resource = (\S+)", secure.kafka.log.read_text()[earlier:])
+        assert set(denied) <= {"Cluster:LITERAL:kafka-cluster"}
         assert_no_secret("\n".join([*said, worker.log]))
 
 
@@ -291,21 +298,21 @@ def server_commands(command=main, words=()):
 
 
 REFUSALS = {
-    "Kafka password": ({"kafka_password": WRONG}, "PASSWORD_FILE"),
-    "Kafka rights": ({"kafka_username": "stranger"}, "denies us|lack rights|may not read it"),
-    "Redis password": ({"redis_password": WRONG}, None),  # most commands do without Redis
+    "Kafka password": ("CLEAR", {"kafka_password": WRONG}, "PASSWORD_FILE"),
+    "Kafka rights": ("PLAIN", {"kafka_username": "stranger"}, "denies us|lack rights|may not read it"),
+    "Redis password": ("CLEAR", {"redis_password": WRONG}, None),  # most commands do without Redis
 }
 
 
 @pytest.mark.parametrize("refused", REFUSALS)
 def test_every_command_explains_a_refusal_and_quotes_no_secret(secure, refused, tmp_path, monkeypatch, caplog):
-    change, advice = REFUSALS[refused]
+    way, change, advice = REFUSALS[refused]
     monkeypatch.chdir(tmp_path)
     caplog.set_level("INFO")
     toy_model().save(tmp_path / "model")
     (tmp_path / "flows.jsonl").write_bytes(b"\n".join(numbered_messages(5)))
     names = ["flow_topics", "alert_topic", "incident_topic", "dead_letter_topic", "decision_topic"]
-    values = secure.kafka_values("PLAIN") | secure.redis_values() | {name: SCRATCH + name for name in names}
+    values = secure.kafka_values(way) | secure.redis_values() | {name: SCRATCH + name for name in names}
     values |= {"redis_key": secure.pem["encrypted_key"], "redis_key_password": KEY_PASSWORD, "state_dir": tmp_path}
     lines = [line for line in server_commands() if line[0] != "learn"]  # it reaches Kafka as `feedback export` does
     assert len(lines) > 20

@@ -36,7 +36,7 @@ def check_connection(settings: Settings) -> Iterator[Finding]:
         fix = "Its advertised.listeners must work from this host."
         yield Finding("fail", "kafka", f"a broker calls itself {broker}, and {problem.rpartition('. ')[0]}. {fix}")
     if not advertised:
-        ways = ["TLS" if settings.kafka_tls else "no TLS", settings.kafka_cert and "client certificate"]
+        ways = ["TLS" if settings.kafka_tls else "no TLS", "client certificate" if settings.kafka_cert else None]
         how = ", ".join(filter(None, [*ways, settings.kafka_sasl]))
         yield Finding("ok", "kafka", f"connected to {', '.join(brokers)} ({how})")
 

@@ -36,11 +36,24 @@ def check_redis(settings: Settings) -> Iterator[Finding]:
 def _rehearse(store: Store) -> None:
     """A worker's commands, on a key and a channel that no worker reads."""
     key = store.key("doctor", uuid.uuid4().hex)
-    store.redis.pipeline().set(key, "", ex=60, nx=True, get=True).get(key).getrange(key, 0, 0).execute()
-    store.redis.pipeline().exists(key).delete(key).execute()
-    store.redis.pipeline().hset(key, "", 0).expire(key, 60).hincrby(key, "").execute()
-    store.redis.pipeline().hvals(key).hgetall(key).hdel(key, "").execute()
-    store.redis.publish(key, "")
+    commands: list[tuple[object, ...]] = [
+        ("SET", "", "EX", 60, "NX", "GET"),
+        ("GET",),
+        ("GETRANGE", 0, 0),
+        ("EXISTS",),
+        ("DEL",),
+        ("HSET", "field", 0),
+        ("EXPIRE", 60),
+        ("HINCRBY", "field", 1),
+        ("HVALS",),
+        ("HGETALL",),
+        ("HDEL", "field"),
+        ("PUBLISH", ""),
+    ]
+    transaction = store.redis.pipeline()
+    for name, *arguments in commands:
+        transaction.execute_command(name, key, *arguments)
+    transaction.execute()
     with store.redis.pubsub() as notices:
         notices.subscribe(key)
         notices.get_message(timeout=1)

@@ -22,17 +22,16 @@ def check_topics(settings: Settings) -> Iterator[Finding]:
     wanted = [*scoring_topics(settings), *incidents.topics(settings), *samples.topics(settings)]
     with clients.admin(settings) as admin:
         described = {topic["name"]: topic for topic in admin.describe_topics([topic.name for topic in wanted])}
-        creates_any = "CREATE" in (admin.describe_cluster().get("authorized_operations") or ())
         configs = _configs(admin, [name for name, topic in described.items() if topic["partitions"]])
-    problems = []
-    for topic in wanted:
-        problems += _check_rights(settings, described[topic.name], creates_any)
-        if topic.name in configs:
-            problems += _check_shape(settings, topic, described[topic.name]["partitions"], configs[topic.name])
+        problems: list[Finding] = []
+        for topic in wanted:
+            problems += _check_rights(settings, admin, described[topic.name])
+            if topic.name in configs:
+                problems += _check_shape(settings, topic, described[topic.name]["partitions"], configs[topic.name])
     problems += _check_dead_letter_room(settings, configs)
     yield from problems
     if not any(problem.level == "fail" for problem in problems):
-        states = {"found": list(configs), "a worker will create": [t.name for t in wanted if t.name not in configs]}
+        states = {"found": sorted(configs), "a worker will create": [t.name for t in wanted if t.name not in configs]}
         yield Finding(
             "ok", "topics", "; ".join(f"{state} {', '.join(names)}" for state, names in states.items() if names)
         )
@@ -46,7 +45,7 @@ def _configs(admin: Any, names: list[str]) -> dict[str, Configs]:
     return {name: {key: config["value"] for key, config in answer[name].items()} for name in names}
 
 
-def _check_rights(settings: Settings, topic: dict[str, Any], creates_any: bool) -> Iterator[Finding]:
+def _check_rights(settings: Settings, admin: Any, topic: dict[str, Any]) -> Iterator[Finding]:
     name = topic["name"]
     if name in settings.flow_topics:
         needed = ["Read"]
@@ -61,8 +60,14 @@ def _check_rights(settings: Settings, topic: dict[str, Any], creates_any: bool) 
         return  # this broker does not say
     if lacking := [right for right in needed if right.upper() not in (granted or ())]:
         yield _fail(f"we lack rights on {name}. Allow {' and '.join(lacking)} on it; see docs/security.md.")
-    elif not topic["partitions"] and not creates_any and "CREATE" not in granted:
+    elif not topic["partitions"] and not _may_create(admin, name):
         yield _fail(f"{name} does not exist, and we may not create it. Create it, or allow Create on it.")
+
+
+def _may_create(admin: Any, name: str) -> bool:
+    """A dry run, since the right may be on the topic or on the cluster."""
+    answer = admin.create_topics({name: {}}, validate_only=True, raise_errors=False)
+    return all(topic["error_code"] != TopicAuthorizationFailedError.errno for topic in answer["topics"])
 
 
 def _check_shape(settings: Settings, topic: Topic, partitions: list[Any], configs: Configs) -> Iterator[Finding]:
