@@ -25,6 +25,7 @@ class Reasons:
         self._model = model
         inputs = model.recipe.fields
         usual = np.zeros((1, len(inputs)), np.float32) if model.usual_inputs is None else model.usual_inputs
+        self._usual = usual
         self._attribution = self._likeness = Attribution(inputs, usual)
         if not model.columns:
             # A record is not suspicious for being one-way, or for what its exporter leaves out.
@@ -49,11 +50,9 @@ class Reasons:
         """For each row of inputs: positions in `fields`, strongest first or UNNAMED; and its nearest usual row."""
         model, attribution = self._model, self._attribution
         nearest = self._likeness.nearest(x)
-        if model.network is not None:
-            shares = attribution.through(model.network, x, nearest, classes)
-        else:
-            assert model.ensemble is not None
-            shares = attribution.by_resetting(model.ensemble.score, x, nearest)
+        if model.network is None:
+            return self._by_trial(x, self._usual[nearest]), nearest
+        shares = attribution.through(model.network, x, nearest, classes)
         rows = np.arange(len(x))
         least = np.maximum(shares.max(axis=1) * LEAST_SHARE, 0)
         named = np.empty((len(x), MOST_FIELDS), np.intp)
@@ -62,6 +61,21 @@ class Reasons:
             named[:, rank] = np.where((shares[rows, best] > least) | (rank == 0), best, UNNAMED)
             shares[rows, best] = -np.inf
         return named, nearest
+
+    def _by_trial(self, x: Matrix, usual: Matrix) -> NDArray[np.intp]:
+        """An ensemble has no layers to look through, so reset the field that lowers its vote most, and again."""
+        ensemble = self._model.ensemble
+        assert ensemble is not None
+        inputs_of = np.array(self.fields)[:, None] == np.array(self._model.recipe.fields)
+        named = np.empty((len(x), MOST_FIELDS), np.intp)
+        vote = np.full(len(x), np.inf)
+        for rank in range(MOST_FIELDS):
+            votes = np.array([ensemble.poll(np.where(inputs, usual, x))[0] for inputs in inputs_of])
+            votes[(inputs_of @ (x != usual).T == 0) & (x != usual).any(axis=1)] = np.inf  # nothing to reset
+            best, lowest = votes.argmin(axis=0), votes.min(axis=0)
+            named[:, rank] = np.where(lowest < vote, best, UNNAMED)
+            x, vote = np.where(inputs_of[best], usual, x), np.where(lowest < vote, lowest, -np.inf)
+        return named
 
     def quoted(self, table: pl.DataFrame, named: NDArray[np.intp]) -> NDArray[Any]:
         """The value of each named field. Amounts are rounded, so that few distinct ones need putting into words."""

@@ -40,5 +40,5 @@ def score(files: tuple[Path, ...], model_path: Path | None, everything: bool, se
         for part in (verdicts if everything else verdicts.filter("attack")).iter_slices(ROWS_AT_ONCE):
             sys.stdout.buffer.write(writer.lines(part, model))
         sys.stdout.buffer.flush()
-    click.echo(f"{flows:,} flows scored by model {model.version}: {attacks:,} alerts", err=True)
+    click.echo(f"{flows:,} flows scored by model {model.version}; alerts: {attacks:,}", err=True)
     sys.exit(tables.exit_status)
