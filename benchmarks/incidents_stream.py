@@ -45,9 +45,7 @@ def latency(stack, _):
             next(document for document in documents if host in document["related"]["ip"])
             delays.append(time.monotonic() - sent)
     delays = delays[1:]  # the first also waits for our reader to connect
-    print(
-        f"Seconds from flows acknowledged to incident read: median {statistics.median(delays):.2f}, most {max(delays):.2f}"
-    )
+    print(f"From flows acknowledged to incident read: median {statistics.median(delays):.2f} s, most {max(delays):.2f}")
 
 
 def forged(stack, flows):

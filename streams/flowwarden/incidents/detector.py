@@ -16,6 +16,8 @@ from flowwarden.incidents.summary import Summariser, Summary, usable
 from flowwarden.networks import Home
 from flowwarden.settings.incidents import DetectionSettings
 
+# Each pool's capacity, as a share of the setting.
+ROOM = {"failures": 1, "hints": 1 / 2, "beats": 1 / 4, "logins": 1 / 4, "verdicts": 1 / 8}
 # Adding to an incident costs about a hundredth of this many seconds, however few flows are added.
 PAUSE_PER_ADDITION, SHORTEST_PAUSE, LONGEST_PAUSE = 0.004, 2, 10
 
@@ -23,7 +25,10 @@ PAUSE_PER_ADDITION, SHORTEST_PAUSE, LONGEST_PAUSE = 0.004, 2, 10
 class Detector:
     def __init__(self, settings: DetectionSettings, most_incidents: int | None = None) -> None:
         self.ledger = Ledger(settings, most_incidents)
-        self.pools = {pool: Pool(rules, settings.incident_evidence, self.ledger) for pool, rules in RULES.items()}
+        self.pools = {
+            pool: Pool(rules, int(settings.incident_evidence * ROOM[pool]), self.ledger)
+            for pool, rules in RULES.items()
+        }
         # Flows left out, by reason.
         self.shed: Counter[str] = Counter()
         self._home = Home(settings.home_networks)
@@ -88,7 +93,7 @@ def incident_mask(flows: pl.DataFrame, settings: DetectionSettings) -> pl.Series
     kept = flows.filter(known).drop("attack", strict=False)
     mask = np.zeros(flows.height, np.bool_)
     if kept.height:
-        detector = Detector(settings.model_copy(update={"incident_evidence": 4 * kept.height + 2}))
+        detector = Detector(settings.model_copy(update={"incident_evidence": 20 * kept.height}))
         detector.observe(kept)
         detector.settle()
         evidence = Evidence(kept, settings)

@@ -42,7 +42,7 @@ class Pool:
 
     @property
     def crowded(self) -> bool:
-        return len(self) - self._judged >= self._capacity // 2
+        return len(self) - self._judged >= self._capacity // 5
 
     def add(self, tallies: Tallies) -> None:
         self._table.append(tallies.rows, len(tallies))

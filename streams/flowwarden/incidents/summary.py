@@ -19,7 +19,7 @@ from flowwarden.settings.incidents import DetectionSettings
 # Flows summed at once: enough to spread the fixed cost, few enough for a tally to count them in 16 bits.
 CHUNK = 49_152
 # A tally names its hosts by number only. Addresses come from the one flow in so many that travels whole.
-SHOWN_ONE_IN = {"failures": 4, "hints": 64, "logins": 4, "beats": 2, "verdicts": 2}
+SHOWN_ONE_IN = {"failures": 4, "hints": 64, "logins": 4, "beats": 2, "verdicts": 4}
 LONGEST_TEXT = 128
 CLOCK_READINGS = 32
 # From 1970 to 9000: what lies outside cannot be written as a date once a duration is added.
