@@ -5,6 +5,7 @@ import re
 import subprocess
 import urllib.request
 import uuid
+from contextlib import closing
 
 import click
 import kafka
@@ -13,13 +14,17 @@ import pytest
 import redis
 from click.testing import CliRunner
 from confluent_kafka import KafkaException
-from kafka.errors import KafkaTimeoutError
+from kafka.errors import KafkaError, KafkaTimeoutError
+from kafka.protocol.consumer import FetchRequest
 
 from flowwarden.broker import clients, records, security
 from flowwarden.broker.topics import Topic, ensure_topics
 from flowwarden.commands import main
 from flowwarden.doctor import broker, cache, topics
 from flowwarden.errors import UserError
+from flowwarden.fetching import Fetcher
+from flowwarden.fetching.connection import Connection
+from flowwarden.fetching.fetcher import VERSION
 from flowwarden.settings import Settings
 from flowwarden.stack.daemon import LOOPBACK, free_port
 from harness import FLOWWARDEN, Deployment, environment, wait_until
@@ -50,7 +55,7 @@ def failures(findings):
 
 
 def round_trip(secure, values):
-    """Each library writes a record, and each reads both."""
+    """Each library writes a record; each reads both, and so does the worker's fetcher."""
     settings, topic = Settings(**values), f"{SCRATCH}{uuid.uuid4().hex}"
     ensure_topics(settings, [Topic(topic, 1)])
     records.write(settings, topic, [[b"kafka-python"]])
@@ -61,10 +66,15 @@ def round_trip(secure, values):
     assert [record.value for record in records.read(settings, topic)] == both
     deployment = Deployment(secure, secure.folder, **values, group="flowwarden")
     assert [message.value() for message in deployment.messages(topic)] == both
+    with (
+        closing(clients.consumer(settings, {})) as consumer,
+        closing(Fetcher(settings, consumer, {(topic, 0): 0})) as fetcher,
+    ):
+        assert [message.value for message in wait_until(lambda: fetcher.next_batch(1)).messages] == both
 
 
 @pytest.mark.parametrize("way", ["TLS", "MUTUAL", "PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512", "CLEAR"])
-def test_both_kafka_libraries_sign_in(secure, way):
+def test_every_kafka_client_signs_in(secure, way):
     round_trip(secure, secure.kafka_values(way))
 
 
@@ -90,6 +100,13 @@ def test_every_client_trusts_the_systems_authorities_by_default(secure, monkeypa
     assert clients.redis_client(Settings(**secure.redis_values() | {"redis_ca": None})).ping()
 
 
+def fetch_nothing(settings):
+    host, port = settings.kafka[0].split(":")
+    with closing(Connection(settings, host, int(port))) as connection:
+        connection.send(FetchRequest(version=VERSION, max_wait_ms=0, min_bytes=0, topics=[]))
+        return connection.receive()
+
+
 KAFKA_MISTAKES = {
     "another authority": ("TLS", lambda s: {"kafka_ca": s.pem["other_ca"]}, "not trusted.*FLOWWARDEN_KAFKA_CA"),
     "no authority": ("PLAIN", lambda s: {"kafka_ca": None}, "not trusted.*FLOWWARDEN_KAFKA_CA"),
@@ -104,12 +121,13 @@ KAFKA_MISTAKES = {
 
 
 @pytest.mark.parametrize("mistake", KAFKA_MISTAKES)
-def test_neither_kafka_library_connects_after_a_mistake_and_the_error_names_it(secure, mistake, caplog):
+def test_no_kafka_client_connects_after_a_mistake_and_the_error_names_it(secure, mistake, caplog):
     way, change, advice = KAFKA_MISTAKES[mistake]
+    assert fetch_nothing(Settings(**secure.kafka_values(way))).responses == []
     settings = Settings(**secure.kafka_values(way) | change(secure))
     with pytest.raises(clients.Unavailable, match=advice) as refusal, clients.admin(settings) as admin:
         admin.list_topics()
-    # The diagnosis above refused first; the libraries must refuse by themselves too.
+    # The diagnosis above refused first; the clients must refuse by themselves too.
     with pytest.raises(KafkaTimeoutError):
         kafka.KafkaAdminClient(
             bootstrap_servers=settings.kafka[0], bootstrap_timeout_ms=500, **security.for_kafka_python(settings)
@@ -118,7 +136,9 @@ def test_neither_kafka_library_connects_after_a_mistake_and_the_error_names_it(s
     with pytest.raises(KafkaException):
         producer.list_topics(timeout=0.5)
     producer.poll(0)
-    assert_no_secret(f"{refusal.value} {caplog.text}")
+    with pytest.raises((OSError, KafkaError)) as own:
+        fetch_nothing(settings)
+    assert_no_secret(f"{refusal.value} {own.value} {caplog.text}")
 
 
 REDIS_MISTAKES = {
