@@ -34,7 +34,7 @@ bench: install
 	set -e; for name in $(BENCHMARKS); do PYTHONPATH=tests $(BIN)/python -m benchmarks.$$name; done
 
 faults: install
-	PYTHONPATH=tests $(BIN)/python -m benchmarks.faults
+	PYTHONPATH=tests $(BIN)/python -m benchmarks.faults $(OPTIONS)
 
 docs: install
 	$(BIN)/python docs/reference.py

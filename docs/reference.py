@@ -1,0 +1,62 @@
+"""Writes settings.md and metrics.md from their declarations. `make docs` runs it."""
+
+from pathlib import Path
+
+from prometheus_client.metrics import MetricWrapperBase
+
+from flowwarden import metrics
+from flowwarden.commands.options import describe_default
+from flowwarden.settings import Settings
+
+GROUPS = {
+    "servers": "Servers and topics",
+    "worker": "Worker",
+    "formats": "Formats",
+    "incidents": "Incidents",
+    "learning": "Learning",
+    "alerts": "Alerts and console",
+}
+SETTINGS = """# Settings
+
+A setting is a flag (`--alert-topic`), a variable (`FLOWWARDEN_ALERT_TOPIC`) or a key in one TOML file (`alert_topic`),
+and the first of these that is given wins. `--config` or `FLOWWARDEN_CONFIG` names the file. A list is comma-separated in a
+flag or a variable. An unknown key or variable is an error. `flowwarden doctor --show-settings` prints what is in force,
+and [Security](security.md) says how to keep secrets in files.
+"""
+METRICS = """# Metrics
+
+Each worker serves these at `/metrics`, with Prometheus's usual process metrics.
+[Deployment](deployment.md#monitoring) has the alert rules and the dashboard.
+
+| Metric | Type | Labels | Meaning |
+|---|---|---|---|
+"""
+
+
+def settings_page():
+    page = SETTINGS
+    for module, title in GROUPS.items():
+        page += f"\n## {title}\n\n| Setting | Default | Meaning |\n|---|---|---|\n"
+        for name, field in Settings.model_fields.items():
+            owner = next(section for section in Settings.__mro__ if name in vars(section).get("__annotations__", ()))
+            if owner.__module__.endswith(module):
+                default = describe_default(field).replace(",", ", ")
+                page += f"| `{name}` | {default and f'`{default}`'} | {field.description} |\n"
+    return page
+
+
+def metrics_page():
+    page = METRICS
+    for metric in vars(metrics).values():
+        if isinstance(metric, MetricWrapperBase):
+            [family] = metric.describe()
+            name = family.name + "_total" * (family.type == "counter")
+            page += f"| `{name}` | {family.type} | {', '.join(metric._labelnames)} | {family.documentation} |\n"
+    return page
+
+
+PAGES = {"settings.md": settings_page, "metrics.md": metrics_page}
+
+if __name__ == "__main__":
+    for name, write in PAGES.items():
+        Path(__file__).with_name(name).write_text(write())
