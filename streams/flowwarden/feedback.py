@@ -48,13 +48,13 @@ def label_for(document: Document, mark: Mark, name: str = "", note: str = "", by
         if label.casefold() == BENIGN or label == "model_verdicts":
             label = "attack"
     flows = flows_of(document)
-    flow_table(flows)  # what could not be learned from later is refused now
     of: Literal["alert", "incident"] = "incident" if is_incident(document) else "alert"
     return Label(mark, label, of, document["message"], flows, by or decisions.author(), datetime.now(UTC), note)
 
 
 def store(settings: ServerSettings, feed: decisions.DecisionFeed, labels: Mapping[str, Label | None]) -> None:
-    """A later label replaces an earlier one, and None withdraws it."""
+    """A later label replaces an earlier one, and None withdraws it. Unreadable flows are refused."""
+    flow_table(flow for label in labels.values() if label for flow in label.flows)
     feed.wait_for(decisions.record_many(settings, KIND, labels))
 
 
@@ -72,5 +72,5 @@ def flow_table(flows: Iterable[dict[str, Any]]) -> pl.DataFrame:
     """Flows in our own format, as a table."""
     decoded = Decoder(FormatSettings.model_validate({})).decode([msgspec.json.encode(flow) for flow in flows])
     if decoded.rejected:
-        raise UserError(f"a flow of the document cannot be read: {decoded.rejected[0].detail}")
+        raise UserError(f"a flow of a document cannot be read: {decoded.rejected[0].detail}")
     return decoded.flows.select(FLOW_SCHEMA.names())
