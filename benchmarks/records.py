@@ -287,6 +287,7 @@ WRITERS = {
     "flowwarden": lambda flows: flow_lines(flows).splitlines(),
     **{name: partial(_filled, template) for name, (_, template) in _TABLES.items()},
 }
+NEED_A_HEADER = ("pmacct-csv", "nfstream", "cicflowmeter")  # on a topic, the header setting
 ONE_WAY = ("goflow2", "pmacct", "nfdump", "aws-vpc")
 
 

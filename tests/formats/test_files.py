@@ -152,6 +152,14 @@ def test_the_command_reads_standard_input_and_says_how_it_went():
     assert done.returncode == 1 and done.stderr.startswith(b"-:4: ")
 
 
+def test_a_pipe_that_stays_open_is_read_as_it_comes():
+    with subprocess.Popen([*FLOWWARDEN, "flows", "-"], stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
+        for size in (400, 500):
+            process.stdin.write(goflow2(bytes=size) + b"\n")
+            process.stdin.flush()
+            assert json.loads(process.stdout.readline())["src_bytes"] == size
+
+
 @pytest.mark.parametrize("content", [CSV, goflow2() + b"\n" + goflow2(sampling_rate=10)])
 def test_replayed_messages_decode_to_the_flows_of_the_file(content, save):
     path = save(content)

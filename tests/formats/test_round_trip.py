@@ -15,7 +15,6 @@ NOT_WRITTEN = {
     "cicflowmeter": ["start", "src_bytes", "dst_bytes"],  # and payload, which a made-up flow may have too little for
     "aws-vpc": ["start", "duration", "tcp_flags"],
 }
-NEED_A_HEADER = ("pmacct-csv", "nfstream", "cicflowmeter")
 
 
 def assert_same(found, written, format):
@@ -33,7 +32,7 @@ def flows():
 def test_from_a_topic_in_large_and_small_batches(format, flows):
     written = flows(format)
     messages = records.messages(format, written)
-    decoder = Decoder(FormatSettings(header=records.HEADERS[format] if format in NEED_A_HEADER else None))
+    decoder = Decoder(FormatSettings(header=records.HEADERS[format] if format in records.NEED_A_HEADER else None))
     for size in (600, 600, 600, 3):
         decoded = decoder.decode(messages[:size])
         assert_same(decoded.flows, written.head(size), format)
@@ -47,7 +46,7 @@ def test_from_a_file(format, flows, tmp_path):
 
 
 def test_formats_can_be_mixed_in_any_order(flows):
-    formats = [format for format in records.WRITERS if format not in NEED_A_HEADER]
+    formats = [format for format in records.WRITERS if format not in records.NEED_A_HEADER]
     messages = [records.messages(format, flows(format).head(30)) for format in formats]
     decoded = Decoder(FormatSettings()).decode([message for row in zip(*messages, strict=True) for message in row])
     assert decoded.flows["message"].to_list() == list(range(30 * len(formats)))

@@ -13,7 +13,7 @@ from flowwarden.formats.decoder import is_hex_dump
 from flowwarden.formats.envelopes import split_array
 from flowwarden.formats.json_shapes import JSON_ERRORS
 from flowwarden.formats.numbers import Positions
-from flowwarden.formats.packed import Packed
+from flowwarden.formats.packed import PADDING, Packed
 from flowwarden.formats.protobuf import looks_like_protobuf, split_delimited
 
 _JSON_LINE = re.compile(rb'(?m)^[ \t]?\{\s*".*\}[ \t]*\r?$')
@@ -41,7 +41,7 @@ def messages_in(source: Source, longest: int) -> Iterator[Messages] | None:
 
 def _lines(source: Source) -> Iterator[Messages]:
     first = 1
-    for block in source.lines():
+    for block in source.lines(PADDING):
         data = Packed.lines(block)
         lines = np.arange(first, first + data.size)
         first += data.size

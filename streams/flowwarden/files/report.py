@@ -62,7 +62,10 @@ class Report:
 
     def summarise(self, flows: int) -> None:
         if self.bad:
-            print(f"{self.bad:,} could not be read; {flows:,} flows were.", file=sys.stderr)
+            print(
+                f"{self.bad:,} could not be read; {flows:,} {'flow was' if flows == 1 else 'flows were'}.",
+                file=sys.stderr,
+            )
         elif not flows:
             skipped = ", ".join(f"{count:,} {reason}" for reason, count in self.skipped.items())
             print("No flows were found" + (f" (skipped: {skipped})." if skipped else "."), file=sys.stderr)

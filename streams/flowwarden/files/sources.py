@@ -8,6 +8,7 @@ import select
 import shutil
 import sys
 import tempfile
+import time
 import zlib
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
@@ -20,14 +21,14 @@ from flowwarden.settings.formats import FormatSettings
 
 Paths = Iterable[str | os.PathLike[str]]
 BLOCK = 2**22
-_PAUSE = 0.2  # seconds of silence after which a pipe's data so far is passed on
+_LONGEST_WAIT = 0.5  # seconds after which what a pipe has given so far is passed on
 _copies: dict[str, BinaryIO] = {}
 
 
 def files_in(paths: Paths) -> list[str]:
     """Folders are read to any depth, in order of name, without their hidden files."""
     files: list[str] = []
-    for name in map(os.fspath, paths):
+    for name in (os.fspath(path) for path in paths):
         path = Path(name)
         if path.is_dir() and name != "-":
             inside = (file for file in sorted(path.rglob("*")) if file.is_file())
@@ -61,9 +62,13 @@ class Source:
         self.gzipped = cast(io.BufferedReader, self._raw.stream).peek(2).startswith(GZIP)
         self._is_pipe = not stream.seekable()
         self._read = gzip.GzipFile(fileobj=self._raw).read1 if self.gzipped else self._raw.read
-        self._expanded = 0
+        self._expanded, self._block_size = 0, BLOCK
         self._failure: UserError | None = None
         self.head = self._block(whole_line=True).removeprefix(codecs.BOM_UTF8)
+        if (
+            self.head.count(b"\n", 0, 2**16) < 2**8
+        ):  # long lines: each block should hold enough to be worth its fixed cost
+            self._block_size *= 2
 
     @property
     def position(self) -> int:
@@ -78,7 +83,7 @@ class Source:
         if self._failure:
             raise self._failure
 
-    def lines(self) -> Iterator[bytes]:
+    def lines(self, padding: bytes = b"") -> Iterator[bytes]:
         """Blocks of whole lines that each end in a line feed. Of a line past the limit only the start is kept."""
         rest, most = b"", self._settings.max_message_bytes
         for block in self.blocks():
@@ -87,31 +92,32 @@ class Source:
                 held = b"\r" * block.endswith(b"\r")  # its line feed may come with the next block
                 block = block.removesuffix(held).replace(b"\r\n", b"\n").replace(b"\r", b"\n") + held
             if end := block.rfind(b"\n") + 1:
-                yield b"".join((rest, memoryview(block)[:end]))
+                yield b"".join((rest, memoryview(block)[:end], padding))
                 rest = b""
             rest = (rest + block[end : end + most + 2])[: most + 2]
         if rest:
-            yield rest.rstrip(b"\r") + b"\n"
+            yield rest.rstrip(b"\r") + b"\n" + padding
 
     def _block(self, whole_line: bool = False) -> bytes:
-        parts, size = [], 0
-        while size < BLOCK and not self._failure:
+        parts, size, due = [], 0, time.monotonic() + _LONGEST_WAIT
+        while size < self._block_size and not self._failure:
             try:
-                part = self._read(BLOCK - size)
+                part = self._read(self._block_size - size)
             except (EOFError, gzip.BadGzipFile, zlib.error) as error:
                 self._failure = UserError(f"{self.name}: broken gzip: {error}")
                 break
             parts.append(part)
             size += len(part)
-            if not part or (self._is_pipe and (part.endswith(b"\n") or not whole_line) and self._pauses()):
+            if not part or (self._is_pipe and (part.endswith(b"\n") or not whole_line) and self._is_idle_until(due)):
                 break
         self._expanded += size
         if self._expanded > max(self._settings.max_decompressed_bytes, self.position * self._settings.max_gzip_ratio):
             raise UserError(f"{self.name}: it expands more than max_gzip_ratio ({self._settings.max_gzip_ratio}) times")
         return b"".join(parts)
 
-    def _pauses(self) -> bool:
-        return not select.select([self._raw.stream], [], [], _PAUSE)[0]
+    def _is_idle_until(self, due: float) -> bool:
+        wait = due - time.monotonic()
+        return wait <= 0 or not select.select([self._raw.stream], [], [], wait)[0]
 
 
 @contextmanager

@@ -27,7 +27,8 @@ def read_addresses(column: pl.Series) -> Addresses:
     ipv6, unreadable = np.zeros((2, len(text)), bool)
     rows = np.arange(len(text), dtype=np.uint32)
     if len(text) > _FEW or text.has_nulls():
-        rows = rows[text.to_frame().select(_NOT_IPV4).to_series().to_numpy()]
+        ipv6 = text.eq_missing("::").to_numpy().copy()  # a whole column of these stands beside one of IPv4
+        rows = rows[text.to_frame().select(_NOT_IPV4).to_series().to_numpy() & ~ipv6]
     if len(rows):
         written = (text[rows] if len(rows) < len(text) else text).to_list()
         spelled = list(map(_canonical if max(map(len, written)) > _LONGEST else _remembered, written))

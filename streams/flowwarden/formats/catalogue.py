@@ -1,6 +1,7 @@
 """Tells a format from the names of a record's keys or a table's columns."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
@@ -33,7 +34,11 @@ class Catalogue:
         self.formats = [format for name, format in known.items() if name in settings.format or not settings.format]
         if columns:
             self.formats = [Format(name="the model's table", fields={}, required=(), columns=tuple(columns))]
-        self._plain = {key: plain(key) for format in self.formats for key in format.keys}
+        self._readers_of: dict[str, list[tuple[int, str]]] = defaultdict(list)
+        for number, format in enumerate(self.formats):
+            for key in format.keys:
+                self._readers_of[plain(key)].append((number, key))
+        self._others = [set(map(plain, keys)) for format in self.formats for keys in format.others]
 
     def match(self, names: Sequence[str]) -> Match | None:
         """Of the formats whose required keys are all there, the one that explains the most names."""
@@ -43,23 +48,29 @@ class Catalogue:
     def is_other(self, names: Iterable[str]) -> bool:
         """Whether these are the keys of something that an exporter sends beside its flows."""
         present = set(map(plain, names))
-        return any(present.issuperset(map(plain, keys)) for format in self.formats for keys in format.others)
+        return any(keys <= present for keys in self._others)
 
     def explain(self, names: Sequence[str]) -> str:
         """Why `match` found nothing."""
-        nearest = max(self._candidates(names), key=lambda match: (len(match.positions), -len(_lacking(match))))
         seen = f"saw {_listed(names) or 'no names'}"
-        if not nearest.positions and len(self.formats) > 1:
+        if not (candidates := self._candidates(names)) and len(self.formats) > 1:
             return f"{seen}; no known format has any of these"
+        nothing = Match(self.formats[0], {})
+        nearest = max(candidates, key=lambda match: (len(match.positions), -len(_lacking(match))), default=nothing)
         return f"{seen}; the nearest format is {nearest.format.name}, which also needs {_listed(_lacking(nearest))}"
 
-    def _candidates(self, names: Sequence[str]) -> Iterable[Match]:
-        backwards = list(enumerate(names))[::-1]  # so that the first of two equal names wins
-        exact = {name: position for position, name in backwards}
-        loose = {word: position for position, name in backwards if (word := plain(name)) and not word.isdigit()}
-        for format in self.formats:
-            found = ((key, exact.get(key, loose.get(self._plain[key]))) for key in format.keys)
-            yield Match(format, {key: position for key, position in found if position is not None})
+    def _candidates(self, names: Sequence[str]) -> list[Match]:
+        """The formats that have any of the names. An exact name counts before a loose one, then the first."""
+        found: dict[int, dict[str, int]] = defaultdict(dict)
+        for position, name in enumerate(names):
+            word = plain(name)
+            for number, key in self._readers_of.get(word, ()):
+                earlier = found[number].get(key)
+                if name == key and (earlier is None or names[earlier] != key):
+                    found[number][key] = position
+                elif word and not word.isdigit():
+                    found[number].setdefault(key, position)
+        return [Match(self.formats[number], found[number]) for number in sorted(found) if found[number]]
 
 
 def _lacking(match: Match) -> list[str]:

@@ -51,4 +51,4 @@ class Format(Description):
 
 def declare(name: str, fields: dict[str, str | tuple[str, ...]], **terms: Any) -> Format:
     """Any format may carry a `label`, since people label the files that they have."""
-    return Format(name=name, fields={"label": "label"} | fields, **terms)
+    return Format.model_validate({"name": name, "fields": {"label": "label", **fields}, **terms})

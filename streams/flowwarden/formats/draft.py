@@ -9,12 +9,9 @@ import polars as pl
 
 from flowwarden.formats.addresses import Addresses, read_addresses
 from flowwarden.formats.declaration import Format
-from flowwarden.formats.numbers import UNKNOWN, UNREADABLE, Floats, Mask, as_text, read_numbers
+from flowwarden.formats.numbers import UNKNOWN, UNREADABLE, Floats, Mask, as_text, read_numbers, trimmed
 
 LARGEST_COUNT = 2**53  # floats hold whole numbers exactly up to here
-# A cell without its padding, and a whole number without the .0 that a data frame may have given it.
-_CELL = pl.first().str.strip_chars()
-_TRIMMED = pl.when(_CELL.str.contains(r"^[0-9]+\.0$")).then(_CELL.str.strip_suffix(".0")).when(_CELL != "").then(_CELL)
 _DAY_OR_MONTH = re.compile(r"\s*(0?[1-9]|1[0-2])[-/ ](0?[1-9]|1[0-2])[-/ ][0-9]")
 
 
@@ -93,7 +90,7 @@ class Draft:
         for _, column in self.sources(field):
             text, known = as_text(column), self.texts.get(field)
             if self._from_text:
-                text = text.to_frame().select(_TRIMMED).to_series()
+                text = trimmed(text)
             self.texts[field] = text if known is None else known.zip_with(known.is_not_null(), text)
         return self.texts.get(field)
 

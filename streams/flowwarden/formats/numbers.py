@@ -32,6 +32,14 @@ def as_text(column: pl.Series) -> pl.Series:
     return text.str.strip_suffix(".0") if column.dtype.is_float() else text
 
 
+def trimmed(cells: pl.Series) -> pl.Series:
+    """Without padding, and a whole number without the .0 that a data frame may have given it."""
+    cells = cells.str.strip_chars()
+    if (cells == "").any() or cells.str.ends_with(".0").any():
+        return cells.str.replace(r"^([0-9]+)\.0$", "$1").replace("", None)
+    return cells
+
+
 def read_numbers(column: pl.Series, whole: bool = False, decimal_comma: bool = False) -> Floats:
     """`whole` says that a fraction is not expected, which settles what 1,234 and 1.234 mean."""
     if column.dtype.is_numeric():

@@ -13,7 +13,7 @@ PADDING = bytes(WIDEST_WINDOW + 64)
 
 
 class Packed(NamedTuple):
-    """Zeros follow the last message, so a window may start anywhere in a message, or just after it."""
+    """Any bytes may lie between the messages. `PADDING` follows the last, so that no window leaves the buffer."""
 
     buffer: bytes
     starts: Positions
@@ -27,9 +27,9 @@ class Packed(NamedTuple):
 
     @classmethod
     def lines(cls, block: bytes) -> Self:
-        """`block` is whole lines, each ending in a line feed."""
+        """`block` is whole lines, each ending in a line feed, and then `PADDING`."""
         ends = np.flatnonzero(np.frombuffer(block, np.uint8) == ord("\n"))
-        return cls(block + PADDING, np.concatenate(([0], ends + 1))[:-1], ends)
+        return cls(block, np.concatenate(([0], ends + 1))[:-1], ends)
 
     @property
     def size(self) -> int:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from functools import cache
+from typing import Any, cast
 
 import numpy as np
 import polars as pl
@@ -89,7 +90,7 @@ def _walk(pieces: Packed) -> tuple[Positions, Mask]:
             break
         window = pieces.windows(at, 16)
         stops, tags = _stops(window), window.view("<u2")[:, 0].astype(np.intp)
-        value = at + tag_ends.take(stops)
+        value = at + tag_ends.take(stops).astype(np.int64)
         places[slots.take(tags) * np.int64(pieces.size) + rows] = value
         at += value_ends.take(stops)
         if len(other := np.flatnonzero((tags & 7 > 0) | (tags & 0xFF == 0) | (stops & stops - 1 == 0))):
@@ -112,16 +113,16 @@ def _is_type(windows: Bytes) -> Mask:
 def _varints(pieces: Packed, at: Positions) -> Words:
     words, rest = pieces.windows(at, 16).view("<u8").T
     if not (words & 0x80).any():
-        return words & 0x7F
+        return cast(Words, words & 0x7F)
     stops = ~words & _STOP_BITS
-    value: Words = words & (stops - 1 ^ stops) & ~_STOP_BITS
+    value: NDArray[Any] = words & (stops - 1 ^ stops) & ~_STOP_BITS
     value = value & 0x007F007F007F007F | (value & 0x7F007F007F007F00) >> 1
     value = value & 0x00003FFF00003FFF | (value & 0x3FFF00003FFF0000) >> 2
     value = value & 0x000000000FFFFFFF | (value & 0x0FFFFFFF00000000) >> 4
     if not stops.all():
         rest = rest * (stops == 0)
         value |= (rest & 0x7F) << 56 | (rest >> 7 & rest >> 8) << 63
-    return value
+    return cast(Words, value)
 
 
 def _times_of_v1(numbers: dict[str, Words]) -> None:

@@ -48,26 +48,31 @@ def _from_json(value: object) -> object:
 
 
 class FormatSettings(Section):
-    format: Listed[str] = Field((), description="Accept only these formats. Without it, all are recognised.")
-    header: str | None = Field(None, description="The header line for text rows that come without one.")
+    format: Listed[str] = Field(default=(), description="Accept only these formats. Without it, all are recognised.")
+    header: str | None = Field(default=None, description="The header line for text rows that come without one.")
     timezone: Annotated[str, AfterValidator(_known_zone)] = Field(
-        "UTC", description="The zone of times that name none, such as Europe/Prague."
+        default="UTC", description="The zone of times that name none, such as Europe/Prague."
     )
     date_order: Literal["day-first", "month-first"] | None = Field(
-        None, description="How to read dates such as 01/02/2024, where the format leaves it open."
+        default=None, description="How to read dates such as 01/02/2024, where the format leaves it open."
     )
     sampling_rate: int | None = Field(
-        None, ge=1, le=2**32, description="1 in N, for NetFlow, IPFIX and sFlow records that state no rate."
+        default=None, ge=1, le=2**32, description="1 in N, for NetFlow, IPFIX and sFlow records that state no rate."
     )
     suricata_events: Literal["auto", "flow", "netflow"] = Field(
-        "auto", description="Which events are flows. auto reads a sensor's netflow events until it sends a flow event."
+        default="auto",
+        description="Which events are flows. auto reads a sensor's netflow events until it sends a flow event.",
     )
     max_message_bytes: int = Field(
-        2**20, ge=1024, description="The longest message, and the longest line or record of a file."
+        default=2**20, ge=1024, description="The longest message, and the longest line or record of a file."
     )
-    max_decompressed_bytes: int = Field(2**24, ge=1024, description="The most that a gzipped message may expand to.")
+    max_decompressed_bytes: int = Field(
+        default=2**24, ge=1024, description="The most that a gzipped message may expand to."
+    )
     max_gzip_ratio: int = Field(
-        500, ge=1, description="The most that a gzipped file may expand by, once it is past max_decompressed_bytes."
+        default=500,
+        ge=1,
+        description="The most that a gzipped file may expand by, once it is past max_decompressed_bytes.",
     )
     custom_formats: Annotated[dict[str, Description], BeforeValidator(_from_json)] = Field(
         default_factory=dict, description="Exporters of your own, or changes to a known one: TOML tables, or JSON."
