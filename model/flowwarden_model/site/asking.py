@@ -8,32 +8,34 @@ from numpy.typing import NDArray
 
 from flowwarden_model.flow_features import flow_features
 from flowwarden_model.model import Model
+from flowwarden_model.site.baseline import weighted
 from flowwarden_model.site.space import Cells, Vector, closeness, place, thin
 
-MOST_ASKED = _MOST_CANDIDATES = 5000
-_REACH = 0.6  # how far one label is taken to speak for its neighbours
+MOST_ASKED = 5000
+_REACH = 0.45  # how far one label is taken to speak for its neighbours
 _TEMPER = 0.75
-_FLOOR = 0.15
+_FLOOR = 0.01
 
 
 def choose(flows: pl.DataFrame, model: Model, count: int, seed: int = 0) -> NDArray[np.intp]:
-    """Row numbers, best first. Each stands for the most suspect flows that no earlier choice is like.
-
-    There are fewer than `count` if `flows` has fewer different flows.
-    """
-    if flows.is_empty():
-        return np.empty(0, np.intp)
+    """Row numbers, best first. Each stands for the most suspect flows that no earlier choice is like."""
+    random = np.random.default_rng(seed)
     points = place(flow_features(flows))
     cells = Cells.group(points)
-    worth = cells.total() ** _TEMPER * _interest(model.score(flows[cells.first]).score, model.threshold)
-    kept, worth = thin(worth, max(_MOST_CANDIDATES, count), np.random.default_rng(seed))
+    worth = cells.total(weighted(flows).get_column("weight").to_numpy()) ** _TEMPER * _interest(
+        model.score(flows[cells.first]).score, model.threshold
+    )
+    kept, worth = thin(worth, MOST_ASKED, random)
     rows = cells.first[kept]
-    return rows[_cover(points[rows], worth, count)]
+    chosen = rows[_cover(points[rows], worth, count)]
+    # Only when every kind of flow has been chosen does one come twice.
+    others = random.permutation(np.delete(np.arange(flows.height), chosen))
+    return np.concatenate([chosen, others])[:count]
 
 
 def _interest(scores: Vector, threshold: float) -> Vector:
     """Never nothing: a model that learned an attack as normal gives it a low score, and only a label can tell."""
-    interest: Vector = _FLOOR + np.minimum(scores / min(max(threshold, 1e-9), 0.5), 1)
+    interest: Vector = _FLOOR + np.minimum(scores / np.clip(2 * threshold, 1e-9, 1), 1) ** 2
     return interest
 
 

@@ -14,7 +14,8 @@ from flowwarden_model.site.suspicion import failed
 # One client's use of one service counts for at most this share of the baseline.
 MOST_SHARE = 0.02
 _MOST_HELD = 2_000_000
-_SCAN_TARGETS = 20
+_SCAN_TARGETS = _VAIN_CALLS = 20
+_MOSTLY, _VAIN_SHARE, _MOST_FAILING = 0.8, 0.01, 0.1
 _HELD_BACK_EVERY = 5
 _RUN, _MOST_RUNS = 25, 2000
 
@@ -58,12 +59,24 @@ def parties(flows: pl.DataFrame) -> pl.DataFrame:
     )
 
 
-def scanning(flows: pl.DataFrame) -> NDArray[np.bool_]:
-    """The failed flows of each client that mostly fails, at many targets. It finds scans too slow to be incidents."""
-    failure = pl.col("failed")
+def failing(flows: pl.DataFrame) -> NDArray[np.bool_]:
+    """Failed connections that are too slow to be incidents, and still no part of normal.
+
+    They come from a client that scans, from one that does little but fail, or from one that keeps calling in vain.
+    """
+    failure, call = pl.col("failed"), ("client", "server", "service")
     targets = pl.struct("server", "service").hash().filter(failure).n_unique()
-    scanner = ((targets >= _SCAN_TARGETS) & (failure.mean() > 0.5)).over("client") & pl.col("client").is_not_null()
-    return parties(flows).with_columns(failed=failed(flows)).select(scanner & failure).to_series().to_numpy()
+    scans = ((targets >= _SCAN_TARGETS) & (failure.mean() > 0.5)).over("client")
+    strays = (failure.mean() > _MOSTLY).over("client")
+    # Any network has a few programs that call a dead server now and then.
+    calls = ((failure.mean() > _MOSTLY) & (pl.len() >= _VAIN_CALLS) & (pl.col("share").sum() >= _VAIN_SHARE)).over(call)
+    weights = flows.get_column("weight").to_numpy()
+    ends = parties(flows).with_columns(failed=failed(flows), share=weights / weights.sum())
+    rules = (rule & failure & pl.col("client").is_not_null() for rule in (scans, strays, calls))
+    scan, *others = (ends.select(rule).to_series().to_numpy() for rule in rules)
+    # In greater numbers these are the internet's background, or a sensor that sees one direction. Alerts would flood.
+    few = [found for found in others if np.average(found & ~scan, weights=weights) <= _MOST_FAILING]
+    return np.asarray(np.any([scan, *few], axis=0))
 
 
 def fair_weights(flows: pl.DataFrame) -> Vector:

@@ -121,6 +121,21 @@ def _short_sessions(dice: Dice) -> pl.DataFrame:
     return _flows(dice, TCP, dice.service(scattered=0.7), sent, received, dice.spread(0.002, 120), flags)
 
 
+def _web_requests(dice: Dice) -> pl.DataFrame:
+    """One request and its answer, as floods, scanners and injections send them."""
+    header = dice.among([40, 52])
+    request, answer = dice.spread(20, 1500), dice.mix((3, dice.spread(100, 2000)), (2, dice.spread(2000, 30_000)))
+    segments = np.ceil(answer / 1448 / dice.mix((1, 1), (1, dice.between(1, 4))))
+    sent, received = (
+        dice.among([3, 4, 5, 5, 6]) + np.floor(segments * dice.between(0, 1)),
+        dice.among([2, 3, 4, 4]) + segments,
+    )
+    sizes = [(packets, header + (payload + 10) / packets) for packets, payload in ((sent, request), (received, answer))]
+    flags = SYN | ACK | dice.mix((7, FIN), (1, FIN | RST), (1, RST), (1, 0)).astype(int)
+    port = dice.mix((8, 80), (1, 8080), (1, dice.service()))
+    return _flows(dice, TCP, port, sizes[0], sizes[1], dice.spread(0.002, 120), flags)
+
+
 def _tcp_floods(dice: Dice) -> pl.DataFrame:
     packets = dice.mix((3, dice.spread(1, 8)), (2, dice.spread(1, 1e5)))
     sent = (packets, dice.mix((1, 40), (1, dice.between(40, 60)), (1, dice.spread(40, 1500))))
@@ -152,13 +167,24 @@ def _anything(dice: Dice) -> pl.DataFrame:
     return _flows(dice, protocol, dice.service(scattered=3), sent, received, dice.spread(0.001, 1e5), flags)
 
 
+def _malformed(dice: Dice) -> pl.DataFrame:
+    """What a sensor makes of forged packets: a side with nothing counted, or no flags."""
+    sent, received = (
+        (dice.chance(0.4) * dice.spread(1, 20), dice.mix((2, 40), (1, dice.spread(40, 1500)))) for _ in "sr"
+    )
+    protocol, flags = dice.mix((4, TCP), (1, UDP)), dice.mix((1, np.nan), (1, dice.among(range(32))))
+    return _flows(dice, protocol, dice.service(), sent, received, dice.chance(0.5) * dice.spread(0.001, 100), flags)
+
+
 _ARCHETYPES: tuple[tuple[Callable[[Dice], pl.DataFrame], float], ...] = (
-    (_probes, 0.26),
-    (_short_sessions, 0.34),
-    (_tcp_floods, 0.13),
-    (_datagrams, 0.1),
-    (_pings, 0.04),
-    (_anything, 0.13),
+    (_probes, 0.23),
+    (_web_requests, 0.22),
+    (_short_sessions, 0.19),
+    (_tcp_floods, 0.12),
+    (_datagrams, 0.13),
+    (_pings, 0.03),
+    (_anything, 0.05),
+    (_malformed, 0.03),
 )
 
 

@@ -18,32 +18,33 @@ from flowwarden_model.site.candidates import archetypes
 from flowwarden_model.site.labelling import review
 from flowwarden_model.site.lessons import lessons
 from flowwarden_model.site.space import Cells, place
+from flowwarden_model.site.teacher import Evidence
 from flowwarden_model.training import Rows, Schedule, fit_network
 from flowwarden_model.views import one_way
 
-ARCHITECTURE = Architecture((80, 48), hops=2)
+ARCHITECTURE = Architecture((64, 48), hops=2, activation="relu6")
 LEAST_FLOWS = 100
 MOST_FLOWS = 250_000
 MOST_LABELS = 20_000
-# A model that flags less than this share of drawn attack-like flows has learned that nearly anything is normal.
-LEAST_SENSITIVITY = 0.1
 _LESSONS, _STEPS, _BATCH = 100_000, 700, 1024
 _ONE_WAY_LESSONS = 0.25
-_MOST_SPREAD_LABELS = 2000
-_OPINION_ROWS = 30_000
+_MOST_SPREAD_LABELS = _MOST_SUSPECTS = 2000
+_OPINION_ROWS = 10_000
 
 
 @dataclass(frozen=True)
 class Report:
-    """Counts are of flows. `flagged` is the share of held-back flows above the threshold."""
+    """Counts are of flows. `flagged`, `suspects_flagged` and `sensitivity` are the shares above the threshold of
+    held-back flows, of those in incidents or failing, and of drawn attack-like ones."""
 
     budget: float
     normal: int
     in_incidents: int
-    scanning: int
+    failing: int
     tainted: int
     held_back: int
     flagged: float
+    suspects_flagged: float
     sensitivity: float
     attack_labels: int
     attack_labels_flagged: int
@@ -65,18 +66,22 @@ def learn_site(
     """`flows` are taken to be mostly normal, whatever their labels. At most `budget` of such flows will alert."""
     random = np.random.default_rng(seed)
     flows = _enough(baseline.weighted(flows), "")
-    incident_flows = _count(flows.filter(in_incidents))
+    incidents = flows.filter(in_incidents)
     flows = _enough(baseline.thinned(flows.filter(~in_incidents), MOST_FLOWS, random), " once incidents are left out")
     labelled = labelled.sample(min(labelled.height, MOST_LABELS), seed=seed)
-    scanning = baseline.scanning(flows)
+    failing = baseline.failing(flows)
     reviewed = review(flows, labelled, random)
-    normal = _enough(flows.filter(~scanning & ~reviewed.tainted), " once scans and labelled attacks are left out")
+    normal = _enough(
+        flows.filter(~failing & ~reviewed.tainted), " once failed connections and labelled attacks are left out"
+    )
     kept = labelled.filter(~np.isin(np.arange(labelled.height), reviewed.doubted))
     kept = kept.with_columns(attack=pl.col("label") != BENIGN)
     spread = baseline.thinned(flows.filter(reviewed.tainted), _MOST_SPREAD_LABELS, random).with_columns(attack=True)
 
     held = baseline.held_back(normal)
-    model = _fit(normal.filter(~held), pl.concat([kept, spread], how="diagonal_relaxed"), budget, random)
+    suspects = baseline.thinned(pl.concat([incidents, flows.filter(failing)]), _MOST_SUSPECTS, random)
+    marked = pl.concat([kept, spread], how="diagonal_relaxed")
+    model = fit_evidence(Evidence(normal.filter(~held), marked, suspects), budget, random)
     scores, weights = model.score(normal).score, normal.get_column("weight").to_numpy()
     # The budget must also hold for the training flows, among which a capped flood may still score high.
     overall = np.quantile(scores, 1 - budget, weights=weights, method="inverted_cdf")
@@ -87,11 +92,12 @@ def learn_site(
     report = Report(
         budget=budget,
         normal=_count(normal),
-        in_incidents=incident_flows,
-        scanning=_count(flows.filter(scanning)),
-        tainted=_count(flows.filter(reviewed.tainted & ~scanning)),
+        in_incidents=_count(incidents),
+        failing=_count(flows.filter(failing)),
+        tainted=_count(flows.filter(reviewed.tainted & ~failing)),
         held_back=int(held.sum()),
         flagged=float(np.average(scores[held] > threshold, weights=weights[held])),
+        suspects_flagged=_count(suspects.filter(model.score(suspects).attack)) / max(_count(suspects), 1),
         sensitivity=float(model.score(archetypes(normal, 5000, random)).attack.mean()),
         attack_labels=int(attack.sum()),
         attack_labels_flagged=int(flagged[attack].sum()),
@@ -103,22 +109,19 @@ def learn_site(
     return Learned(replace(model, provenance=provenance), report, labelled[reviewed.doubted])
 
 
-def _fit(normal: pl.DataFrame, labelled: pl.DataFrame, budget: float, random: np.random.Generator) -> Model:
-    normal = normal.with_columns(weight=baseline.fair_weights(normal))
+def fit_evidence(evidence: Evidence, budget: float, random: np.random.Generator) -> Model:
+    normal = evidence.normal.with_columns(weight=baseline.fair_weights(evidence.normal))
     # A varied site needs more lessons than a simple one, but far fewer than in proportion.
     variety = len(Cells.group(place(flow_features(normal))).first)
     effort = float(np.clip(np.sqrt(variety / 1000), 0.5, 3))
-    views = [(normal, labelled, 1.0)]
+    views = [(replace(evidence, normal=normal), 1.0)]
     if normal.get_column("dst_packets").null_count() < normal.height / 10:
-        views.append((one_way(normal), one_way(labelled), _ONE_WAY_LESSONS))
-    share = min(max(0.02, 2 * budget), 0.9)
-    parts = [
-        lessons(own, own.get_column("weight").to_numpy(), marked, share, int(part * effort * _LESSONS), random)
-        for own, marked, part in views
-    ]
+        views.append((Evidence(*map(one_way, (normal, evidence.labelled, evidence.suspects))), _ONE_WAY_LESSONS))
+    share = max(0.02, 2 * budget)
+    parts = [lessons(view, share, int(part * effort * _LESSONS), random) for view, part in views]
     rows = Rows(np.concatenate([part.x for part in parts]), np.concatenate([part.y for part in parts]))
     seed = int(random.integers(2**31))
-    schedule = Schedule(epochs=1, min_steps=int(effort * _STEPS), batch_size=_BATCH, learning_rate=0.02, muon_rate=0.04)
+    schedule = Schedule(epochs=1, min_steps=int(effort * _STEPS), batch_size=_BATCH, learning_rate=0.01, muon_rate=0.08)
     network = fit_network(rows, architecture=ARCHITECTURE, schedule=schedule, seed=seed)
     clear = random.permutation(np.flatnonzero(np.abs(rows.y - 0.5) > 0.3))[:_OPINION_ROWS]
     return Model(network, ensemble=fit_ensemble(rows.x[clear], rows.y[clear] > 0.5, seed))

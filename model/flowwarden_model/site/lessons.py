@@ -5,42 +5,54 @@ import polars as pl
 
 from flowwarden_model.flow_features import flow_features
 from flowwarden_model.site.candidates import SHAPE, archetypes, mutations
-from flowwarden_model.site.space import Cells, Vector, place
-from flowwarden_model.site.teacher import Teacher
+from flowwarden_model.site.space import Cells, place
+from flowwarden_model.site.teacher import Evidence, Teacher
 from flowwarden_model.training import Rows
 
-_OWN, _MUTATED, _ARCHETYPES, _LABELLED = 0.3, 0.45, 0.25, 0.12
+# Shares of the lessons.
+_OWN, _MUTATED, _ARCHETYPES, _SUSPECTS, _LABELLED = 0.3, 0.35, 0.35, 0.02, 0.12
+_MOST_COPIES = 200
+# What the teacher's trees tell the site's flows from.
+_CONTRAST, _CONTRAST_MUTATED, _CONTRAST_SUSPECTS = 24_000, 0.25, 0.1
 # A drawn flow is likelier an attack than a site's flow in the same place. So where drawn flows crowd, scores rise.
 _DRAWN_LOG_ODDS = 1.0
+_SUSPECT_LOG_ODDS = 2.0
 
 
-def lessons(
-    normal: pl.DataFrame,
-    weights: Vector,
-    labelled: pl.DataFrame,
-    flagged_share: float,
-    count: int,
-    random: np.random.Generator,
-) -> Rows:
-    """About `count` rows, each with its probability of being an attack. `labelled` has a Boolean `attack`."""
-    teacher = Teacher(normal, weights, labelled, flagged_share, random)
-    normal, shapes = normal.select(SHAPE.names()), labelled.select(SHAPE.names())
-    cells = Cells.group(place(flow_features(normal)))
+def lessons(evidence: Evidence, flagged_share: float, count: int, random: np.random.Generator) -> Rows:
+    """About `count` rows, each with its probability of being an attack."""
+    normal, labelled, suspects = (
+        flows.select(SHAPE.names()) for flows in (evidence.normal, evidence.labelled, evidence.suspects)
+    )
+    weights, cells = evidence.normal.get_column("weight").to_numpy(), Cells.group(place(flow_features(normal)))
     # The common flows are easy to learn; the rare ones need the practice.
     odds = weights / np.sqrt(cells.total(weights))[cells.of]
-    own, parents = (normal[random.choice(normal.height, int(n * count), p=odds / odds.sum())] for n in (_OWN, _MUTATED))
-    marked = random.integers(max(labelled.height, 1), size=min(int(_LABELLED * count), 200 * labelled.height))
-    flows = pl.concat(
-        [
-            shapes[marked],
-            own,
-            mutations(pl.concat([parents, shapes[marked], shapes[marked]]), normal, random),
-            archetypes(normal, int(_ARCHETYPES * count), random),
-        ]
-    )
+
+    def own(rows: float) -> pl.DataFrame:
+        return normal[random.choice(normal.height, int(rows), p=odds / odds.sum())]
+
+    def copies(flows: pl.DataFrame, rows: float) -> np.ndarray:
+        return random.integers(max(flows.height, 1), size=min(int(rows), _MOST_COPIES * flows.height))
+
+    drawn = [
+        archetypes(normal, _CONTRAST, random),
+        mutations(own(_CONTRAST_MUTATED * _CONTRAST), normal, random),
+        suspects[copies(suspects, _CONTRAST_SUSPECTS * _CONTRAST)],
+    ]
+    teacher = Teacher(evidence, flow_features(pl.concat(drawn)), flagged_share, random)
+
+    marked, suspects = copies(labelled, _LABELLED * count), suspects[copies(suspects, _SUSPECTS * count)]
+    parents = pl.concat([own(_MUTATED * count), labelled[marked], labelled[marked], suspects])
+    parts = [
+        (labelled[marked], 0.0),
+        (own(_OWN * count), 0.0),
+        (suspects, _SUSPECT_LOG_ODDS),
+        (mutations(parents, normal, random), _DRAWN_LOG_ODDS),
+        (archetypes(normal, int(_ARCHETYPES * count), random), _DRAWN_LOG_ODDS),
+    ]
+    flows = pl.concat(part for part, _ in parts)
     features = flow_features(flows)
-    log_odds = teacher.log_odds(flows, features)
-    log_odds[len(marked) + own.height :] += _DRAWN_LOG_ODDS
+    log_odds = teacher.log_odds(flows, features) + np.concatenate([np.full(part.height, lift) for part, lift in parts])
     targets = 1 / (1 + np.exp(-log_odds))
-    targets[: len(marked)] = labelled.get_column("attack").to_numpy()[marked]
+    targets[: len(marked)] = evidence.labelled.get_column("attack").to_numpy()[marked]
     return Rows(features, targets)

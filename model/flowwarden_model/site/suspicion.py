@@ -14,7 +14,7 @@ _LARGEST_BARE_PACKET = 60
 
 
 def failed(flows: pl.DataFrame) -> NDArray[np.bool_]:
-    """TCP flows that opened or were refused, and carried no data."""
+    """TCP flows that opened, were refused or got no answer, and carried no data."""
     headers = Headers(flows)
     bare = flows.select(
         pl.all_horizontal(
@@ -23,6 +23,7 @@ def failed(flows: pl.DataFrame) -> NDArray[np.bool_]:
         )
     )
     attempt = (headers.flags & (SYN | FIN) == SYN) | (headers.reply & (headers.flags & RST > 0))
+    attempt |= flows.get_column("dst_packets").to_numpy() == 0
     unknown = missing(flows, "tcp_flags")
     result: NDArray[np.bool_] = headers.tcp & (attempt | unknown) & bare.to_series().to_numpy()
     return result

@@ -29,6 +29,8 @@ def reported_incidents(settings: Settings) -> pl.DataFrame:
                 event, source, target = document["event"], document.get("source", {}), document.get("destination", {})
                 ends = source.get("ip"), target.get("ip"), target.get("port")
                 rows[event["id"]] = (*ends, event.get("start"), event.get("end"))
+                if "withdrawn" in document["flowwarden"]:
+                    del rows[event["id"]]
     table = pl.DataFrame(list(rows.values()), _ENDS | {"first": pl.String(), "last": pl.String()}, orient="row")
     return table.with_columns(pl.col("first", "last").str.to_datetime("%+", strict=False).cast(FLOW_SCHEMA["start"]))
 

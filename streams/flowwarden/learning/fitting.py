@@ -8,8 +8,9 @@ from flowwarden.decisions import DecisionFeed
 from flowwarden.learning.exclusion import in_incidents
 from flowwarden.models import as_user_error
 from flowwarden.settings import Settings
-from flowwarden_model.site.learning import Learned, learn_site
+from flowwarden_model.site.learning import Learned, Report, learn_site
 
+_LEAST_SENSITIVITY = 0.05
 _SHORTEST_TO_RATE = 600  # seconds
 
 
@@ -26,17 +27,23 @@ def fit(
         return learn_site(flows, labelled, incidents, settings.alert_budget, seed)
 
 
+def is_blunt(report: Report) -> bool:
+    return report.sensitivity < _LEAST_SENSITIVITY and not report.attack_labels_flagged
+
+
 def account(learned: Learned, flows: pl.DataFrame) -> list[str]:
     """What was learned from, what was left out, and what to expect, in sentences."""
     report = learned.report
     left_out = {
         "in incidents": report.in_incidents,
-        "in slow scans": report.scanning,
+        "in slow scans and other failed connections": report.failing,
         "like labelled attacks": report.tainted,
     }
     lines = [f"Took {report.normal:,} flows as normal."]
     if any(left_out.values()):
         lines.append("Left out " + ", ".join(f"{n:,} {why}" for why, n in left_out.items() if n) + ".")
+    if report.in_incidents or report.failing:
+        lines.append(f"It alerts on {report.suspects_flagged:.0%} of those in incidents and failed connections.")
     if report.attack_labels or report.benign_labels:
         lines.append(
             f"It alerts on {report.attack_labels_flagged:,} of {report.attack_labels:,} flows labelled as attacks"
@@ -48,6 +55,12 @@ def account(learned: Learned, flows: pl.DataFrame) -> list[str]:
         f"The budget is {100 * report.budget:g}% of normal flows, {_per_day(report.budget, report.normal, flows)};"
         f" it alerts on {report.flagged:.3%} of {report.held_back:,} held-back flows."
     )
+    lines.append(f"It alerts on {report.sensitivity:.0%} of generated scans, floods and guesses.")
+    if is_blunt(report):
+        lines.append(
+            "Warning: it will miss most attacks, since the flows that it took as normal include some like attacks."
+            " Label those (see `flowwarden ask`), learn from a quieter time, or raise --alert-budget."
+        )
     if report.held_back * report.budget < 1:
         lines.append(f"So few cannot confirm that budget: learn again from {5 / report.budget:,.0f} flows or more.")
     return lines

@@ -10,7 +10,7 @@ from flowwarden.alerts.topic import scan
 from flowwarden.errors import UserError
 from flowwarden.learning import samples
 from flowwarden.learning.exclusion import reported_incidents
-from flowwarden.learning.fitting import account, fit, stored_labels
+from flowwarden.learning.fitting import account, fit, is_blunt, stored_labels
 from flowwarden.settings import Settings
 from flowwarden_model.site.baseline import bounded
 
@@ -24,6 +24,8 @@ def main(settings: Settings, offset: int) -> None:
     learned = fit(flows, stored_labels(settings), settings, reported=reported_incidents(settings))
     if learned.report.normal < (least := settings.learning_flows / 5):
         raise UserError(f"only {learned.report.normal:,} flows are outside incidents, and it takes {least:,.0f}")
+    if is_blunt(learned.report):
+        raise UserError("within the alert budget it would miss most attacks; label some alerts, or raise alert_budget")
     print(" ".join(account(learned, flows)), file=sys.stderr)
     sys.stdout.buffer.write(learned.model.to_bytes())
 

@@ -1,0 +1,62 @@
+"""Rebuilds the shipped model: `python model/rebuild_shipped.py FOLDER`, where FOLDER holds data/ (see docs/data.md).
+
+It is a site model of several networks at once, whose real attacks join the drawn ones. A classifier of their labels
+would learn which exporter wrote a row, and flag much of any other network.
+"""
+
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import polars as pl
+
+from flowwarden.files import FlowFiles
+from flowwarden.flow import FLOW_SCHEMA
+from flowwarden.settings import Settings
+from flowwarden_model import SHIPPED
+from flowwarden_model.assembly import with_usual
+from flowwarden_model.model import BENIGN
+from flowwarden_model.site import baseline
+from flowwarden_model.site.budget import threshold_within
+from flowwarden_model.site.learning import fit_evidence
+from flowwarden_model.site.teacher import Evidence
+
+# Only sets whose terms allow it, each with the most benign flows to take. docs/model-card.md names the makers.
+SOURCES = {
+    "ctu-zeek/0*": 3500,
+    "westermo/*bottom*": 1000,
+    "luflow/*": 4000,
+    "cic-ids2017/*": 6000,
+    "cic-ddos2019/*": 500,
+}
+ATTACKS_OF_A_SOURCE = 1000
+# Westermo labels all traffic during these events, and not only the attacker's.
+NOT_ATTACKS = ("BAD-MISCONF", "BAD-MISCONF-DUPLICATION", "BAD-MITM")
+BUDGET = 0.001
+
+
+def main(folder: Path) -> None:
+    benign, attacks = [], []
+    for pattern, most in SOURCES.items():
+        if not (files := sorted((folder / "data").glob(pattern))):
+            sys.exit(f"{folder / 'data' / pattern} is missing")
+        flows = FlowFiles(files, Settings()).table().select(FLOW_SCHEMA.names())
+        flows = baseline.weighted(flows.sample(fraction=1, shuffle=True, seed=0))
+        benign.append(flows.filter(label=BENIGN).head(most))
+        attacks.append(flows.filter(~pl.col("label").is_in([BENIGN, *NOT_ATTACKS])).head(ATTACKS_OF_A_SOURCE))
+    normal, suspects = pl.concat(benign), pl.concat(attacks)
+    held = normal.gather_every(5)
+    training = normal.filter(np.arange(normal.height) % 5 > 0)
+
+    evidence = Evidence(training, normal.clear().with_columns(attack=True), suspects)
+    model = fit_evidence(evidence, BUDGET, np.random.default_rng(0))
+    threshold = threshold_within(model.score(held).score, np.ones(held.height), BUDGET)
+    provenance = {"method": "shipped", "data": list(SOURCES), "benign": normal.height, "attacks": suspects.height}
+    model = with_usual(replace(model, threshold=threshold, provenance=provenance), normal)
+    model.save(SHIPPED)
+    print(f"{SHIPPED}: version {model.version}, {len(model.to_bytes()):,} bytes")
+
+
+if __name__ == "__main__":
+    main(Path(sys.argv[1]))
