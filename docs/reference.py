@@ -19,9 +19,9 @@ GROUPS = {
 SETTINGS = """# Settings
 
 A setting is a flag (`--alert-topic`), a variable (`FLOWWARDEN_ALERT_TOPIC`) or a key in one TOML file (`alert_topic`),
-and the first of these that is given wins. `--config` or `FLOWWARDEN_CONFIG` names the file. A list is comma-separated in a
-flag or a variable. An unknown key or variable is an error. `flowwarden doctor --show-settings` prints what is in force,
-and [Security](security.md) says how to keep secrets in files.
+and the first of these that is given wins. `--config` or `FLOWWARDEN_CONFIG` names the file. A list is comma-separated
+in a flag or a variable. An unknown key or variable is an error. `flowwarden doctor --show-settings` prints what is in
+force, and [Security](security.md) says how to keep secrets in files.
 """
 METRICS = """# Metrics
 

@@ -9,9 +9,10 @@ from hypothesis import strategies as st
 from kafka.record.default_records import DefaultRecordBatchBuilder
 
 from flowwarden.fetching import Message, unpacking
-from flowwarden.fetching.record_batches import split
-from flowwarden.fetching.unpacking import Unpacker
+from flowwarden.fetching.arena import Arena
+from flowwarden.fetching.record_batches import Part, split
 
+ARENA = Arena()
 PLACE = ("flows", 3)
 CONTROL = 0x20
 
@@ -40,7 +41,9 @@ def plain(*values):
 
 
 def read(data, wanted=0, aborted=()):
-    return Unpacker(1 << 20).unpack(deque(split(PLACE, data, wanted, aborted)), 1 << 40)
+    ARENA.view[: len(data)] = data
+    waiting = deque(split(ARENA.view, Part(PLACE, 0, 0, aborted, slice(0, len(data))), wanted))
+    return unpacking.unpack(ARENA, waiting, 1 << 20, 1 << 24)
 
 
 @settings(max_examples=150)
@@ -51,7 +54,7 @@ def test_every_record_comes_back_whole_from_any_offset(log, wanted, cut_after):
         batch, messages = written(expected[-1].offset + 1 if expected else 0, rows, codec)
         data, expected = data + batch, expected + messages
     unfinished, _ = written(expected[-1].offset + 1, plain(bytes(100)))
-    found = Unpacker(1 << 30).unpack(deque(split(PLACE, data + unfinished[:cut_after], wanted, ())), 1 << 20)
+    found = read(data + unfinished[:cut_after], wanted)
     expected = [message for message in expected if message.offset >= wanted]
     assert list(found.messages) == expected
     assert found.messages.values.messages() == [message.value or b"" for message in expected]
@@ -79,7 +82,7 @@ def test_only_aborted_records_and_markers_are_passed_over():
         written(4, plain(b"second try"), producer=7),
         written(5, plain(b"marker"), producer=7, attributes=CONTROL),
     ]
-    found = read(b"".join(data for data, _ in log), aborted=[(0, 7)])
+    found = read(b"".join(data for data, _ in log), aborted=[(7, 0)])
     assert [(message.offset, message.value) for message in found.messages] == [(1, b"kept"), (4, b"second try")]
     assert found.batches[-1].end == 6
 

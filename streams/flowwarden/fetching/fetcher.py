@@ -15,15 +15,16 @@ from kafka.protocol.consumer import FetchRequest
 from flowwarden import metrics
 from flowwarden.broker.clients import CONNECT_TIMEOUT
 from flowwarden.errors import UserError
+from flowwarden.fetching.arena import FETCHED_BYTES, Arena
 from flowwarden.fetching.connection import Connection
 from flowwarden.fetching.messages import Message, Messages
-from flowwarden.fetching.record_batches import Partition, RecordBatch, split
-from flowwarden.fetching.unpacking import Unpacker
+from flowwarden.fetching.record_batches import FETCH_VERSION, Partition, RecordBatch, read_answer, split
+from flowwarden.fetching.unpacking import unpack
 from flowwarden.settings import Settings
 
-VERSION = 10  # of the request: the first with zstd, from Kafka 2.1
 READ_COMMITTED = 1
-FETCH_BYTES = 8 << 20  # from each broker, and in a batch: this bounds memory, whatever the backlog
+FETCH_BYTES = 24 << 20  # from all brokers together, and in a batch: this bounds memory, whatever the backlog
+LEAST_SHARE = 4 << 20  # for a partition: a record batch that is cut off is sent again, and one can have 1 MB
 ENOUGH_BYTES = 2 << 20
 IDLE_WAIT = 1.0
 RETRY_AFTER = 0.25
@@ -63,7 +64,7 @@ class Fetcher:
         self._leaders: dict[Address, _Leader] = {}
         self._lookup_due = 0.0
         self._problem = ""
-        self._unpacker = Unpacker(FETCH_BYTES)
+        self._arena = Arena()
         self._waiting: deque[RecordBatch] = deque()
         self._rest: Batch | None = None
 
@@ -78,10 +79,11 @@ class Fetcher:
         return sum(map(len, answering)) == len(self._offsets) and not self._behind(self._offsets)
 
     def next_batch(self, timeout: float) -> Batch | None:
+        """Its messages last until the next call."""
         if not (self._rest or self._waiting):
             self._fetch(timeout)
         if self._waiting and not self._rest:
-            messages, batches, unreadable = self._unpacker.unpack(self._waiting, self._settings.batch_size)
+            messages, batches, unreadable = unpack(self._arena, self._waiting, self._settings.batch_size, FETCH_BYTES)
             reached = {batch.partition: batch.end for batch in batches}
             oldest = min((batch.timestamp / 1000 for batch in batches if batch.timestamp > 0), default=time.time())
             self._rest = Batch(messages, unreadable, reached, oldest)
@@ -100,11 +102,12 @@ class Fetcher:
         poll = select.poll()
         for leader in self._leaders.values():
             poll.register(leader.connection, select.POLLIN)
-        ready = dict(poll.poll(timeout * 1000))
+        ready, used = dict(poll.poll(timeout * 1000)), 0
         for address, leader in list(self._leaders.items()):
             try:
                 if leader.connection.fileno() in ready:
-                    self._take(leader)
+                    start, used = used, used + leader.connection.receive_into(self._arena.view[used:FETCHED_BYTES])
+                    self._take(leader, start)
                 elif leader.due and time.monotonic() > leader.due:
                     raise TimeoutError("no answer")
             except (OSError, errors.KafkaError, KafkaException) as error:
@@ -144,10 +147,10 @@ class Fetcher:
             wait, enough = (self._settings.batch_wait, ENOUGH_BYTES) if leader.busy or behind else (IDLE_WAIT, 1)
             leader.partitions.rotate(-1)  # it fills the answer from the first one on
             request = FetchRequest(
-                version=VERSION,
+                version=FETCH_VERSION,
                 max_wait_ms=round(wait * 1000),
                 min_bytes=1 if behind else enough,
-                max_bytes=FETCH_BYTES,
+                max_bytes=FETCH_BYTES // len(self._leaders),
                 isolation_level=READ_COMMITTED,
                 topics=[(it[0], [self._wanted(it)]) for it in leader.partitions],
             )
@@ -158,30 +161,31 @@ class Fetcher:
                 self._give_up(address, error)
 
     def _wanted(self, partition: Partition) -> Any:
+        share = max(FETCH_BYTES // len(self._offsets), LEAST_SHARE)
         return FetchRequest.FetchTopic.FetchPartition(
-            partition=partition[1], fetch_offset=self._offsets[partition], partition_max_bytes=FETCH_BYTES
+            partition=partition[1], fetch_offset=self._offsets[partition], partition_max_bytes=share
         )
 
-    def _take(self, leader: _Leader) -> None:
-        response = leader.connection.receive()
-        leader.due, leader.answered, leader.busy, leader.throttled = None, True, False, response.throttle_time_ms / 1000
+    def _take(self, leader: _Leader, start: int) -> None:
+        answer = read_answer(self._arena.view, start)
+        if answer.error:
+            raise errors.for_code(answer.error)()
+        leader.due, leader.answered, leader.busy, leader.throttled = None, True, False, answer.throttled
         failure = None
-        for topic in response.responses:
-            for part in topic.partitions:
-                partition, error = (topic.topic, part.partition_index), errors.for_code(part.error_code)
-                if issubclass(error, errors.AuthorizationError):
-                    raise UserError(f"Kafka will not let us read {topic.topic}: {error.message}")
-                if error is errors.OffsetOutOfRangeError:
-                    self._skip_to_oldest(partition)
-                elif error is not errors.NoError:
-                    failure = error(f"{topic.topic}[{part.partition_index}]")
-                    leader.partitions.remove(partition)  # until the next look-up
-                else:
-                    self.ends[partition] = part.last_stable_offset
-                    aborted = [(it.first_offset, it.producer_id) for it in part.aborted_transactions or ()]
-                    if batches := list(split(partition, part.records or b"", self._offsets[partition], aborted)):
-                        self._waiting += batches
-                        self._offsets[partition], leader.busy = batches[-1].end, True
+        for part in answer.parts:
+            partition, error = part.partition, errors.for_code(part.error)
+            if issubclass(error, errors.AuthorizationError):
+                raise UserError(f"Kafka will not let us read {partition[0]}: {error.message}")
+            if error is errors.OffsetOutOfRangeError:
+                self._skip_to_oldest(partition)
+            elif part.error:
+                failure = error("{}[{}]".format(*partition))
+                leader.partitions.remove(partition)  # until the next look-up
+            else:
+                self.ends[partition] = part.end
+                if batches := list(split(self._arena.view, part, self._offsets[partition])):
+                    self._waiting += batches
+                    self._offsets[partition], leader.busy = batches[-1].end, True
         if failure and not leader.partitions:
             raise failure
         if failure:
@@ -201,7 +205,7 @@ class Fetcher:
     def _start_at(self, partition: Partition, offset: int) -> None:
         """The empty batch has the offset committed."""
         self._offsets[partition] = offset
-        self._waiting.append(RecordBatch(partition, offset, offset, offset, 0, 0, 0, memoryview(b"")))
+        self._waiting.append(RecordBatch(partition, offset, offset, offset))
 
     def _behind(self, partitions: Iterable[Partition]) -> bool:
         return any(self._offsets[partition] < self.ends.get(partition, 0) for partition in partitions)

@@ -1,6 +1,7 @@
 """Messages end to end in one buffer, so that readers can look at the same spot of all of them at once."""
 
 from collections.abc import Sequence
+from mmap import mmap
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -15,7 +16,7 @@ PADDING = bytes(WIDEST_WINDOW + 64)
 class Packed(NamedTuple):
     """Any bytes may lie between the messages. `PADDING` follows the last, so that no window leaves the buffer."""
 
-    buffer: bytes
+    buffer: bytes | mmap
     starts: Positions
     ends: Positions
 

@@ -16,7 +16,7 @@ class WorkerSettings(Section):
     http: str = Field(
         "127.0.0.1:9464", pattern=r"^.+:\d{1,5}$", description="host:port of /metrics, /healthz and /readyz."
     )
-    batch_size: int = Field(16_384, ge=1, le=1_000_000, description="Messages that close a batch.")
+    batch_size: int = Field(32_768, ge=1, le=1_000_000, description="Messages that close a batch.")
     batch_wait: float = Field(0.02, gt=0, le=5, description="Seconds after which a batch closes.")
     commit_interval: float = Field(0.5, gt=0, le=60, description="Seconds between commits.")
     session_timeout: float = Field(20, ge=1, description="Seconds of silence after which a worker loses its share.")
