@@ -113,5 +113,5 @@ def _agreeing_level(totals: NDArray[np.float64]) -> float:
     recognised = totals[totals > 0]
     if not len(recognised):
         return 0.0
-    # Just under the quantile, so that rows tied with it agree; and no vote of 50 to 1 is a close one.
-    return min(float(np.quantile(recognised, 1 - AGREEING_SHARE, method="lower")) * 0.999, float(np.log(50)))
+    # Just under the quantile, so that rows tied with it agree; and no vote of 1,000 to 1 is a close one.
+    return min(float(np.quantile(recognised, 1 - AGREEING_SHARE, method="lower")) * 0.999, float(np.log(1000)))
