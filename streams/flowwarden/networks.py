@@ -39,15 +39,10 @@ def address_keys(texts: Iterable[str | None], *, recurring: bool = True) -> Keys
     return np.frombuffer(b"".join(map(_remembered_key if recurring else _key, texts)), KEY)
 
 
-def address_range(network: Network) -> tuple[int, int]:
-    base = IPV4_BASE if network.version == 4 else 0
-    return base + int(network.network_address), base + int(network.broadcast_address)
-
-
 def key_range(network: Network) -> tuple[bytes, bytes]:
     """The first key in a network, and the first one after it."""
-    first, last = address_range(network)
-    return (_KNOWN + first).to_bytes(WIDTH), (_KNOWN + last + 1).to_bytes(WIDTH)
+    first = _KNOWN + int(network.network_address) + (IPV4_BASE if network.version == 4 else 0)
+    return first.to_bytes(WIDTH), (first + network.num_addresses).to_bytes(WIDTH)
 
 
 class Home:
@@ -65,9 +60,3 @@ class Home:
         """ECS `network.direction`: internal, outbound, inbound or external (neither end is at home)."""
         ways = 2 * self.holds(address_keys(sources)) + self.holds(address_keys(destinations))
         return [DIRECTIONS[way] for way in ways.tolist()]
-
-
-def direction(sources, destinations, home):  # type: ignore[no-untyped-def]
-    import polars as pl
-
-    return pl.Series(Home(home).directions(sources.to_list(), destinations.to_list()))

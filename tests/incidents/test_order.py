@@ -7,6 +7,7 @@ import polars as pl
 import pytest
 
 from attack_traffic import Traffic, mixed
+from flowwarden.files import FlowFiles
 from flowwarden.incidents import find_incidents
 from flowwarden.incidents.detector import Detector
 from flowwarden.incidents.shard import Shard
@@ -79,6 +80,28 @@ def test_any_order_batches_and_restarts_give_the_same_documents(seed):
     assert agent.final() == expected
     opened = [document["event"]["id"] for document in agent.written if document["flowwarden"]["state"] == "open"]
     assert len(opened) == len(set(opened))
+
+
+@pytest.mark.parametrize("capture", ["iot-23/34-1", "ctu-zeek/008"])
+@pytest.mark.parametrize("view", ["two_way", "one_way"])
+def test_a_real_capture_dealt_to_partitions_ends_as_the_file_does(data, capture, view):
+    flows = VIEWS[view](FlowFiles([data / f"data/{capture}.conn.log.labeled.gz"], SETTINGS).table())
+    agent = Agent()
+    for partition in range(3):
+        for part in flows.gather_every(3, partition).iter_slices(3000):
+            agent.feed(part, 1)
+        agent.wait(400 * partition)
+        agent.restart()
+    assert agent.final() == find_incidents([flows], SETTINGS) != []
+
+
+def test_a_flood_opens_at_once_on_a_server_whose_usual_failures_were_excused():
+    traffic, agent = Traffic(), Agent()
+    for part in traffic.web_server(20_000, 15).iter_slices(3000):
+        assert agent.feed(part, 0.1) == []
+    assert agent.feed(traffic.flood(target="10.0.0.3", port=443, count=20_000, seconds=1, after=15)) == [
+        ("flood", "open")
+    ]
 
 
 def test_an_incident_opens_at_once_updates_and_closes_on_its_exporters_clock():

@@ -19,7 +19,7 @@ from flowwarden.settings.incidents import DetectionSettings
 # Each pool's capacity, as a share of the setting.
 ROOM = {"failures": 1, "hints": 1 / 2, "beats": 1 / 4, "logins": 1 / 4, "verdicts": 1 / 8}
 # Adding to an incident costs about a hundredth of this many seconds, however few flows are added.
-PAUSE_PER_ADDITION, SHORTEST_PAUSE, LONGEST_PAUSE = 0.004, 2, 10
+PAUSE_PER_WORK, SHORTEST_PAUSE, LONGEST_PAUSE = 0.004, 2, 10
 
 
 class Detector:
@@ -32,7 +32,7 @@ class Detector:
         # Flows left out, by reason.
         self.shed: Counter[str] = Counter()
         self._home = Home(settings.home_networks)
-        self._count_due = 0.0
+        self._due = 0.0
         self._summariser = Summariser(settings)
 
     def observe(self, flows: pl.DataFrame, trusted: bool = False) -> None:
@@ -50,14 +50,13 @@ class Detector:
 
     def settle(self, now: float = 0, *, patient: bool = False) -> None:
         """Bring the ledger up to date with all that has been merged. If `patient`, open incidents may lag a little."""
+        if not patient or now >= self._due:
+            before = self.ledger.work
+            for pool in self.pools.values():
+                pool.settle(now)
+            self._due = now + min(SHORTEST_PAUSE + (self.ledger.work - before) * PAUSE_PER_WORK, LONGEST_PAUSE)
         for pool in self.pools.values():
             self._judge(pool, now)
-        if not patient or now >= self._count_due:
-            before = self.ledger.additions
-            for pool in self.pools.values():
-                pool.count(now)
-            pause = SHORTEST_PAUSE + (self.ledger.additions - before) * PAUSE_PER_ADDITION
-            self._count_due = now + min(pause, LONGEST_PAUSE)
         self.shed["incident_limit"] += self.ledger.shed
         self.ledger.shed = 0
 

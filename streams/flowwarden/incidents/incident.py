@@ -7,6 +7,7 @@ from numpy.typing import NDArray
 from flowwarden.incidents.keys import DAY, HOUR
 
 EXAMPLES = 10
+NO_RANK = (1 << 64) - 1
 # Peers are counted exactly up to this many, and beyond it to about 3% from the smallest of their hashes.
 PEER_SKETCH = 1024
 # The same behaviour of the same hosts is one incident within a day (UTC), and beyond it if it resumes this soon.
@@ -67,7 +68,7 @@ class Incident(msgspec.Struct, array_like=True, eq=False):
     @property
     def worst_rank(self) -> int:
         """A flow of lower rank is a better example than one that we have."""
-        return self.examples[-1].rank if len(self.examples) == EXAMPLES else (1 << 64) - 1
+        return self.examples[-1].rank if len(self.examples) == EXAMPLES else NO_RANK
 
     def add_examples(self, examples: list[Example]) -> None:
         """Keep the lowest ranks, one for each tally: how far rows were summed before they came must not show."""

@@ -27,6 +27,8 @@ def mix(*columns: NDArray[Any]) -> Keys:
 
 def sites(flows: pl.DataFrame, settings: DetectionSettings) -> pl.Series:
     """Each flow's site; empty for the site that all unnamed exporters share."""
+    if not settings.sites:
+        return pl.Series([""] * flows.height, dtype=pl.String)
     exporters = flows["exporter"].fill_null("")
     named = settings.site_of_exporter
     return exporters.replace(named) if "*" in settings.sites else exporters.replace_strict(named, default="")

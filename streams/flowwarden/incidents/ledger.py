@@ -1,26 +1,28 @@
 """All incidents, and how claimed evidence is added to them."""
 
+import itertools
 from collections.abc import Iterator
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from flowwarden.alerts.ends import turned
 from flowwarden.formats import flow_lines
-from flowwarden.incidents.incident import EXAMPLES, Example, Incident, peer_sketch, port_bits
+from flowwarden.incidents.incident import EXAMPLES, NO_RANK, Example, Incident, peer_sketch, port_bits
 from flowwarden.incidents.keys import DAY, SECOND, Keys, sites
 from flowwarden.incidents.rules import Family
 from flowwarden.incidents.summary import shortened
 from flowwarden.incidents.table import Rows, take
-from flowwarden.incidents.tallies import tally_keys
+from flowwarden.incidents.tallies import IDENTITY, tally_keys
 from flowwarden.settings.incidents import DetectionSettings
+
+_SUMS = ("flows", "attacks", "packets", "bytes")
 
 
 class Ledger:
     def __init__(self, settings: DetectionSettings, limit: int | None) -> None:
         # Flows that found no room, and how often an incident has been added to.
-        self.shed = self.additions = 0
+        self.shed = self.work = 0
         # When a track last began, and when any last changed, on the wall clock.
         self.opened = self.changed = 0.0
         self._settings = settings
@@ -37,28 +39,26 @@ class Ledger:
     def add(self, family: Family, rows: Rows, flows: pl.DataFrame, numbers: NDArray[np.intp], now: float) -> None:
         """`numbers` says where in `flows` the example of each shown row is."""
         room = len(rows["first"]) if self._limit is None else self._limit - len(self)
-        tracks = family.tracks(rows)
-        parts = tracks + (rows["first"] // DAY).view(np.uint64)
-        # For each part, the rank under which a flow is a better example than those that its incident has.
-        wanted: dict[int, tuple[Incident, int]] = {}
-        for key, part in _summed(family, rows, tracks, parts):
+        example, rank = np.zeros(len(rows["first"]), np.intp), np.full(len(rows["first"]), NO_RANK, np.uint64)
+        shown = np.flatnonzero(rows["shown"])
+        example[shown], rank[shown] = numbers, flows["rank"].to_numpy().take(numbers)
+        offers: list[tuple[Incident, NDArray[np.intp]]] = []
+        for part, at in _parts(family, rows):
             if not any(map(part.continues, self._tracks.get((part.family, part.track), ()))):
                 if (room := room - 1) < 0:
                     self.shed += part.flows
                     continue
                 self.opened = now
             self.changed = part.changed = now
-            wanted[key] = part, self.insert(part).worst_rank
-        self.additions += len(wanted)
-        if wanted:
-            shown = np.flatnonzero(rows["shown"])
-            ranks = flows["rank"].to_numpy().take(numbers)
-            bounds = [bound for _, bound in wanted.values()]
-            bound = pl.Series(parts.take(shown)).replace_strict(list(wanted), bounds, default=0, return_dtype=pl.UInt64)
-            if len(better := np.flatnonzero(ranks < bound.to_numpy())):
-                offered = take(rows | {"part": parts}, shown.take(better))
-                best = _best(offered, ranks.take(better), numbers.take(better))
-                self._show(best, flows[best["number"]], {key: part for key, (part, _) in wanted.items()})
+            self.work += 1
+            if len(better := at[rank.take(at) < self.insert(part).worst_rank]):
+                offers.append((part, _lowest(rows, rank, better)))
+        if offers:
+            at = np.concatenate([at for _, at in offers])
+            examples = self._examples(take(rows, at), flows[example.take(at)])
+            for part, at in offers:
+                whole = next(filter(part.continues, self._tracks[part.family, part.track]))
+                whole.add_examples(list(itertools.islice(examples, len(at))))
 
     def insert(self, part: Incident) -> Incident:
         track = self._tracks.setdefault((part.family, part.track), [])
@@ -78,49 +78,46 @@ class Ledger:
         """Remove a whole track, if it holds just so many flows."""
         whole = sum(incident.flows for incident in self._tracks.get((family.name, track), ())) == flows
         if whole:
-            del self._tracks[family.name, track]
+            self._tracks.pop((family.name, track), None)
         return whole
 
-    def _show(self, best: pl.DataFrame, flows: pl.DataFrame, parts: dict[int, Incident]) -> None:
+    def _examples(self, rows: Rows, flows: pl.DataFrame) -> Iterator[Example]:
         flows = shortened(flows)
-        ends = (
-            turned(flow) if flow["reply"] else flow for flow in flows["src_ip", "dst_ip", "reply"].iter_rows(named=True)
-        )
-        texts = zip(ends, sites(flows, self._settings), flows["exporter"], flow_lines(flows).splitlines(), strict=True)
-        examples: dict[int, list[Example]] = {}
-        for (key, _, *fields), (end, site, exporter, line) in zip(best.iter_rows(), texts, strict=True):
-            example = Example(*fields, str(end["src_ip"]), str(end["dst_ip"]), site, exporter, line)
-            examples.setdefault(key, []).append(example)
-        for key, found in examples.items():
-            part = parts[key]
-            next(filter(part.continues, self._tracks[part.family, part.track])).add_examples(found)
+        numbers = [flows["rank"].to_numpy(), tally_keys(rows), rows["first"] // SECOND, rows["port"], rows["protocol"]]
+        texts = [flows[name] for name in ("src_ip", "dst_ip", "exporter", "reply")] + [sites(flows, self._settings)]
+        columns = [column.tolist() for column in numbers] + [column.to_list() for column in texts]
+        for *fields, source, destination, exporter, reply, site, line in zip(
+            *columns, flow_lines(flows).splitlines(), strict=True
+        ):
+            client, server = (destination, source) if reply else (source, destination)
+            yield Example(*fields, client, server, site, exporter, line)  # type: ignore[call-arg]
 
 
-def _summed(family: Family, rows: Rows, tracks: Keys, parts: Keys) -> Iterator[tuple[int, Incident]]:
-    """The rows by track and day, with no examples yet."""
-    columns = {name: rows[name] for name in ("first", "flows", "attacks", "packets", "bytes", "port")}
-    columns["peer"] = (rows["server" if family.by_client else "client"] >> 32).astype(np.uint32)
-    table = pl.DataFrame(columns | {"track": tracks, "part": parts, "last": rows["first"] + rows["length"]})
-    totals = table.group_by("part").agg(
-        pl.col("track").first(),
-        pl.col("first").min(),
-        pl.col("first").max().alias("latest"),
-        pl.col("last").max(),
-        pl.col("flows", "attacks").sum(),
-        pl.col("packets", "bytes").sum().clip(0),
-        "peer",
-        "port",
-    )
-    ends = totals["peer"].list.len().cum_sum().to_list()
-    peers, ports = totals["peer"].explode().to_numpy(), totals["port"].explode().to_numpy()
-    for (part, *sums), start, end in zip(totals.drop("peer", "port").iter_rows(), [0, *ends], ends, strict=False):
-        yield part, Incident(family.name, *sums, peer_sketch(peers[start:end]), port_bits(ports[start:end]))  # type: ignore
+def _parts(family: Family, rows: Rows) -> Iterator[tuple[Incident, NDArray[np.intp]]]:
+    """The rows summed by track and day, with no examples yet, and where those rows are."""
+    tracks = family.tracks(rows)
+    keys = tracks + (rows["first"] // DAY).view(np.uint64)
+    order = np.arange(len(keys)) if (keys == keys[0]).all() else np.argsort(keys)
+    keys, rows = keys.take(order), take(rows, order, (*_SUMS, "first", "length", "port", "client", "server"))
+    starts = np.flatnonzero(np.append(True, keys[1:] != keys[:-1]))
+    totals = [
+        tracks.take(order.take(starts)),
+        np.minimum.reduceat(rows["first"], starts),
+        np.maximum.reduceat(rows["first"], starts),
+        np.maximum.reduceat(rows["first"] + rows["length"], starts),
+        *(np.add.reduceat(rows[name], starts, dtype=np.int64) for name in _SUMS),
+    ]
+    peers = (rows["server" if family.by_client else "client"] >> 32).astype(np.uint32)
+    spans = itertools.starmap(slice, itertools.pairwise([*starts.tolist(), len(keys)]))
+    for span, *sums in zip(spans, *(total.tolist() for total in totals), strict=True):
+        sketches = peer_sketch(peers[span]), port_bits(rows["port"][span])
+        yield Incident(family.name, *sums, *sketches), order[span]  # type: ignore[call-arg]
 
 
-def _best(rows: Rows, ranks: Keys, numbers: NDArray[np.intp]) -> pl.DataFrame:
-    """For each part its lowest ranks, one for each tally. After `part` and `number` come the fields of `Example`."""
-    columns = {"part": rows["part"], "number": numbers, "rank": ranks, "tally": tally_keys(rows)}
-    table = pl.DataFrame(
-        columns | {"second": rows["first"] // SECOND, "port": rows["port"], "protocol": rows["protocol"]}
-    )
-    return table.sort("rank").unique("tally", keep="first", maintain_order=True).group_by("part").head(EXAMPLES)
+def _lowest(rows: Rows, ranks: Keys, at: NDArray[np.intp]) -> NDArray[np.intp]:
+    """The rows of lowest rank among these, one for each tally."""
+    if len(at) <= EXAMPLES:
+        return at
+    at = at.take(np.argsort(ranks.take(at)))
+    _, firsts = np.unique(tally_keys(take(rows, at, (*IDENTITY, "first"))), return_index=True)
+    return at.take(np.sort(firsts)[:EXAMPLES])

@@ -50,28 +50,27 @@ class Pool:
         if len(self._examples) > 64:
             self._examples = [pl.concat(self._examples, rechunk=True)]
 
-    def judge(self, now: float) -> None:
+    def judge(self, now: float, *, thorough: bool = False) -> None:
         """Apply the rules to what has arrived, and hand the ledger what they newly prove."""
         old, self._judged = self._judged, len(self)
-        if old == len(self):
+        if old == len(self) and not (thorough and any(watch.postponed for watch in self._watches)):
             return
-        rows, revisit, undone = self._table.rows(), np.zeros(len(self), np.bool_), False
+        rows, revisit = self._table.rows(), np.zeros(len(self), np.bool_)
         for watch in self._watches:
             known = watch.fired[:, 0]
-            fresh, disproved = watch.judge(rows, old, revisit)
-            if len(disproved) and self._undo(watch, disproved):
-                undone = True
+            fresh, disproved = watch.judge(rows, old, revisit, thorough)
+            if len(disproved):
+                self._undo(watch, disproved)
             if len(fresh) + len(disproved):
                 self._offered = 0
                 revisit |= reach(watch.cells, np.concatenate([fresh, disproved]))
-            # The next window of an attack is no news, and can wait for `count`.
+            # The next window of an attack is no news, and can wait for `settle`.
             if len(news := fresh[~reach(fresh, known)]):
                 self._claim(watch.rule.family, np.flatnonzero(reach(watch.cells, news)), now)
-        if undone:
-            self.count(now)
 
-    def count(self, now: float) -> None:
-        """Hand the ledger what has arrived in cells that had fired before."""
+    def settle(self, now: float) -> None:
+        """Judge all that has waited, and hand the ledger what has arrived in cells that had fired before."""
+        self.judge(now, thorough=True)
         start, self._offered = self._offered, self._judged
         for watch in self._watches if start < self._judged else ():
             at = np.flatnonzero(reach(watch.cells[start:], watch.fired[:, 0]))
@@ -85,7 +84,7 @@ class Pool:
         """Come back within capacity. Returns how many flows of evidence were shed while their window was open."""
         if len(self) <= self._capacity:
             return 0
-        self.count(now)
+        self.settle(now)
         # What incidents already hold goes first, so that a flood cannot wash out the traces of a slow scan.
         rows, room = self._table.rows(), self._capacity * 3 // 4
         waiting = np.flatnonzero(rows["counted"] == 0)
@@ -99,7 +98,7 @@ class Pool:
         return int(dropped["flows"].sum(where=(dropped["first"] > opened) & (dropped["weight"] > 0)))
 
     def save(self) -> SavedPool:
-        """Only after `judge` and `count`."""
+        """Only after `settle`."""
         tallies = Tallies(self._table.rows(), pl.concat(self._examples, rechunk=False)).pack() if len(self) else None
         return SavedPool(tallies, {watch.rule.name: watch.fired.tobytes() for watch in self._watches})
 
@@ -119,20 +118,18 @@ class Pool:
             examples = pl.concat(self._examples, rechunk=False)
             self._ledger.add(family, take(rows, at), examples, self._example_numbers(at), now)
 
-    def _undo(self, watch: Watch, cells: Keys) -> bool:
+    def _undo(self, watch: Watch, cells: Keys) -> None:
         """Take back cells that late flows have disproved. Their tracks are counted again from the start."""
         family, rows = watch.rule.family, self._table.rows()
-        counted = np.flatnonzero(rows["counted"] & family.bit)
-        held = take(rows, counted, (*family.key, "flows"))
-        tracks, in_cells = family.tracks(held), watch.cells.take(counted)
-        affected = among(tracks, tracks[among(in_cells, cells)])
-        totals = pl.DataFrame({"track": tracks[affected], "flows": held["flows"][affected]}).group_by("track").sum()
+        tracks, disproved = family.tracks(rows), among(watch.cells, cells)
+        at = np.flatnonzero(among(tracks, tracks[disproved]))
+        counted = rows["flows"].take(at) * (rows["counted"].take(at) & family.bit > 0)
+        totals = pl.DataFrame({"track": tracks.take(at), "flows": counted}).group_by("track").sum()
         # A track that has outlived some of its rows cannot be counted again, and stands.
         erased = [track for track, flows in totals.iter_rows() if self._ledger.erase(family, track, flows)]
         freed = among(tracks, np.array(erased, np.uint64))
-        rows["counted"][counted[freed]] &= ~family.bit
-        watch.unfire(cells[among(cells, in_cells[freed])])
-        return bool(erased)
+        rows["counted"][freed] &= ~family.bit
+        watch.unfire(watch.cells[disproved & freed])
 
     def _example_numbers(self, at: NDArray[np.intp]) -> NDArray[np.intp]:
         """Where the example of each shown row among these is."""

@@ -141,6 +141,8 @@ def _flood(needed: int) -> Callable[[pl.DataFrame], pl.Series]:
 
 def _failing(rows: pl.DataFrame) -> pl.Series:
     """A client that mostly succeeds on this port, such as a gateway or a poller, will always know a few dead hosts."""
+    # Where ports are not exported, a client's successes with other hosts may be on any service.
+    rows = rows.with_columns(scope=pl.when(pl.col("port") > 0).then("scope").otherwise("cell"))
     excuses = rows.lazy().filter(~_EVIDENCE).group_by("scope").agg(excused=-_BALANCE.sum())
     failures = rows.lazy().filter(_EVIDENCE, ~pl.lit(pl.Series(ports.PEERS.take(rows["port"].to_numpy()))))
     cells = failures.group_by("cell", "scope").agg(_FLOWS.sum(), spells=(pl.col("first") // (10 * SECOND)).n_unique())

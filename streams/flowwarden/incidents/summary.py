@@ -108,7 +108,7 @@ def _with_examples(tallied: list[_Tallied], flows: pl.DataFrame, evidence: Evide
 
 
 def shortened(flows: pl.DataFrame) -> pl.DataFrame:
-    return flows.with_columns(pl.col(pl.String).str.head(LONGEST_TEXT))
+    return flows.with_columns(pl.col("exporter", "id", "label").str.head(LONGEST_TEXT))
 
 
 def _repetitive(rows: Rows) -> bool:

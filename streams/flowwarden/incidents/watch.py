@@ -13,6 +13,7 @@ from flowwarden.incidents.tallies import IDENTITY
 
 SLOTS = 1 << 17
 MOST_FIRED = 20_000
+GROWTH = 1.25
 _JUDGED_BY = (*IDENTITY, "first", "flows")
 
 
@@ -25,6 +26,9 @@ class Watch:
         self.fired: Keys = np.empty((0, 2), np.uint64)
         # Cells that share a slot only add to its evidence, so none that could fire is passed over.
         self._slots = np.zeros(SLOTS, np.float32)
+        # What each slot held when a cell in it was last judged, and the cells that wait for a thorough look.
+        self._judged_at = np.zeros(SLOTS, np.float32)
+        self.postponed: list[Keys] = []
 
     @property
     def cells(self) -> Keys:
@@ -42,22 +46,33 @@ class Watch:
     def keep(self, at: NDArray[np.intp], rows: Rows) -> None:
         """The pool has kept only `rows`, which were `at` these places."""
         self._cells.keep(at)
-        self._slots[:] = 0
+        self._slots[:] = self._judged_at[:] = 0
         np.add.at(self._slots, slots(self.cells, SLOTS), self.rule.evidence(rows))
 
-    def judge(self, rows: Rows, old: int, revisit: NDArray[np.bool_]) -> tuple[Keys, Keys]:
+    def judge(self, rows: Rows, old: int, revisit: NDArray[np.bool_], thorough: bool) -> tuple[Keys, Keys]:
         """Look at the rows after `old`, and at those to `revisit`, whose superior cell has just fired or been undone.
 
-        Returns the cells that now fire, and fired ones that are no longer proved.
+        Returns the cells that now fire, and fired ones that are no longer proved. Unless `thorough`, only cells that
+        are new or have grown much are judged: busy hosts' cells are always heavy, and always excused.
         """
-        new, fired = {name: column[old:] for name, column in rows.items()}, self.fired[:, 0]
-        heavy = self._unclaimed(old + self.add(new))
-        opposed = self._opposed(new)
+        fired, cells = self.fired[:, 0], np.empty(0, np.uint64)
+        if old < len(revisit):
+            new = {name: column[old:] for name, column in rows.items()}
+            heavy = self._unclaimed(old + self.add(new))
+            cells = self.cells.take(heavy)
+            cells = cells[~among(cells, fired)]
+            self.postponed.append(fired[self._opposed(new)])
         if self.superiors and len(again := np.flatnonzero(revisit)):
-            heavy = np.concatenate([heavy, self._unclaimed(again)])
-            opposed |= among(fired, self.cells.take(again))
-        suspected, doubted = self.cells.take(heavy), fired[opposed]
-        suspected = suspected[~among(suspected, fired)]
+            self.postponed += [self.cells.take(self._unclaimed(again)), fired[among(fired, self.cells.take(again))]]
+        if thorough:
+            cells, self.postponed = np.concatenate([cells, *self.postponed]), []
+        else:
+            places = slots(cells, SLOTS)
+            grown = self._slots.take(places) >= GROWTH * self._judged_at.take(places)
+            self.postponed, cells = [it for it in (*self.postponed, cells[~grown]) if len(it)], cells[grown]
+        places = slots(cells, SLOTS)
+        self._judged_at[places] = self._slots.take(places)
+        suspected, doubted = cells[~among(cells, fired)], fired[among(fired, cells)]
         if not len(suspected) + len(doubted):
             return suspected, doubted
         table = self._gathered(rows, np.concatenate([suspected, doubted]))

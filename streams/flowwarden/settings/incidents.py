@@ -29,7 +29,7 @@ class DetectionSettings(NetworkSettings):
     incident_evidence: int = Field(
         200_000,
         ge=100,
-        description="Tallies of each kind that wait for enough evidence, at about 120 bytes each. "
+        description="Failed attempts and sampled successes that wait for enough evidence, at about 400 bytes each. "
         "More reaches further back for slow scans, beacons and late flows.",
     )
 
