@@ -1,13 +1,16 @@
 """What each exporter's numbers mean."""
 
 import json
+import random
 from datetime import UTC, datetime
 
+import polars as pl
 import pytest
 
 from benchmarks.peers.flow_message import FlowMessage, with_length
 from flow_reading import decode, goflow2, the_flow
 from flowwarden.errors import UserError
+from flowwarden.formats.addresses import read_addresses
 
 ZEEK = {"ts": 1700000000.5, "uid": "C1", "id.orig_h": "10.0.0.1", "id.resp_h": "10.0.0.2", "conn_state": "OTH"}
 ZEEK |= {"proto": "tcp", "orig_pkts": 1, "orig_ip_bytes": 84, "resp_pkts": 0, "resp_ip_bytes": 0}
@@ -71,6 +74,17 @@ def test_icmp_has_a_type_and_a_code_and_no_ports(message, expected):
 )
 def test_addresses_have_one_spelling(written, address):
     assert the_flow(goflow2(src_addr=written))["src_ip"] == address
+
+
+def test_many_ipv6_addresses_are_read_as_each_is_alone():
+    chance = random.Random(0)
+    parts = ["0", "0", "", "1", "db8", "ffff", "2001", "a", "b2", "c3d4", "0a", "B", "12345"]
+    written = [":".join(chance.choices(parts, k=chance.randrange(3, 10))) for _ in range(20_000)]
+    together = read_addresses(pl.Series(written))
+    parts = [read_addresses(pl.Series(written[at : at + 100])) for at in range(0, len(written), 100)]
+    assert together.text.equals(pl.concat(part.text for part in parts))
+    assert together.ipv6.tolist() == [ipv6 for part in parts for ipv6 in part.ipv6.tolist()]
+    assert 2000 < together.ipv6.sum() < 18_000
 
 
 def test_the_unused_address_family_is_passed_over():

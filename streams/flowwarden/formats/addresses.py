@@ -12,6 +12,13 @@ from flowwarden.formats.numbers import BLANKS, Mask, as_text
 
 _OCTET = "(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
 _NOT_IPV4 = pl.first().str.contains(rf"^{_OCTET}\.{_OCTET}\.{_OCTET}\.{_OCTET}$").eq_missing(False)
+# IPv6 that is surely in its one spelling: no zero group next to another or to ::, and as many groups as there should be.
+_GROUP = "[1-9a-f][0-9a-f]{0,3}"
+_RUN = f"{_GROUP}(?::(?:0:)?{_GROUP})*"
+_COUNTS = "|".join(f"(?:[^:]+:){{{left}}}(?::[^:]+){{1,{6 - left}}}" for left in range(1, 6))
+_PLAIN_IPV6 = pl.first().str.contains(f"^{_RUN}(?:::{_RUN})?$") & pl.first().str.contains(
+    f"^(?:(?:[^:]+:){{7}}[^:]+|{_COUNTS})$"
+)
 _FEW, _LONGEST, _MOST_KEPT = 200, 80, 2**14
 _MAPPED = bytes(10) + b"\xff\xff"
 
@@ -29,6 +36,9 @@ def read_addresses(column: pl.Series) -> Addresses:
     if len(text) > _FEW or text.has_nulls():
         ipv6 = text.eq_missing("::").to_numpy().copy()  # a whole column of these stands beside one of IPv4
         rows = rows[text.to_frame().select(_NOT_IPV4).to_series().to_numpy() & ~ipv6]
+    if len(rows) > 4 * _FEW:
+        ipv6[rows] = plain = text[rows].to_frame().select(_PLAIN_IPV6).to_series().to_numpy()
+        rows = rows[~plain]
     if len(rows):
         written = (text[rows] if len(rows) < len(text) else text).to_list()
         spelled = list(map(_canonical if max(map(len, written)) > _LONGEST else _remembered, written))

@@ -20,7 +20,7 @@ from flowwarden.formats.packed import Packed
 SEPARATORS = "\t,;| "
 _NEWLINE, _QUOTE, _COMMENT = b'\n"#'
 _JSON_KEY = re.compile(rb'" ?:')
-_CONTROL = re.compile(rb"[\x00-\x08\n-\r]")
+_CONTROL = re.compile(rb"[\x00-\x08\n-\x1f]")
 # A comment, or a row of totals. A spreadsheet's #N/A or #DIV/0! is a value.
 is_remark = re.compile(rb'#(?!N/A|[A-Z/0]+[!?])|"?(?i:(grand |sub)?totals?):?"?[\s,;|]').match
 _MAY_BE_TOTAL = np.isin(np.arange(256), list(b'"TOGRSUtogrsu'))
@@ -165,7 +165,7 @@ class Layout:
         rows = list(map(bytes.rstrip, pieces.messages(), repeat(b"\r\n")))
         fits = np.fromiter(map(bool, map(self._starts_row, rows)), bool, len(rows))
         text = np.frombuffer(b"".join(compress(rows, fits)), np.uint8)
-        if ((text <= ord("\r")) & (text != ord("\t"))).any():
+        if ((text < ord(" ")) & (text != ord("\t"))).any():
             fits = np.fromiter(map(self.is_row, rows), bool, len(rows))
         positions = np.flatnonzero(fits)
         return ((records, positions[lines]) for records, lines in self.read_rows(list(compress(rows, fits))))
