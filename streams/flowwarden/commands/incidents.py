@@ -10,6 +10,7 @@ from flowwarden.commands.options import with_settings
 from flowwarden.errors import UserError
 from flowwarden.files import FlowFiles
 from flowwarden.incidents.detector import Detector
+from flowwarden.incidents.wording import counted
 from flowwarden.models import open_model
 from flowwarden.settings import Settings
 from flowwarden.settings.alerts import AlertSettings
@@ -50,5 +51,5 @@ def incidents(files: tuple[Path, ...], model_path: Path | None, settings: Settin
     sys.stdout.buffer.flush()
     for reason, count in (+detector.shed).items():
         click.echo(f"{count:,} flows {LEFT_OUT[reason]}", err=True)
-    click.echo(f"{flows:,} flows: {len(lines):,} incidents", err=True)
+    click.echo(f"{counted(flows, 'flow')}: {counted(len(lines), 'incident')}", err=True)
     sys.exit(tables.exit_status or int(0 < flows == detector.shed["no_address_or_time"]))

@@ -65,7 +65,7 @@ class Evidence:
             self._reflected &= ports.REFLECTORS.take(service) & ((service != 53) | (self._size >= 1200))
             service = service + (headers.client_port - service) * self._reflected
         self.reply = headers.reply & ~self._reflected
-        self.port = (service.astype(np.uint16) * ~headers.icmp).astype(np.intp)
+        self.port: NDArray[np.intp] = (service.astype(np.uint16) * ~headers.icmp).astype(np.intp)
         self.protocol = headers.protocol.astype(np.uint8)
         self.start: NDArray[np.int64] = flows["start"].to_numpy().view(np.int64)
 
@@ -202,7 +202,7 @@ class Evidence:
         return mask
 
     def _on(self, table: Mask) -> Mask:
-        return table.take(self.port)
+        return np.take(table, self.port)
 
     def _one_in(self, count: int) -> Mask:
         return self._lot < 256 // count

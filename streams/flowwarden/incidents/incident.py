@@ -91,7 +91,8 @@ class Incident(msgspec.Struct, array_like=True, eq=False):
 
 def peer_sketch(hashes: NDArray[np.uint32]) -> bytes:
     ordered = np.sort(hashes)
-    return ordered[:1].tobytes() + ordered[1:][ordered[1:] != ordered[:-1]][: PEER_SKETCH - 1].tobytes()
+    others: NDArray[np.uint32] = ordered[1:][ordered[1:] != ordered[:-1]]
+    return ordered[:1].tobytes() + others[: PEER_SKETCH - 1].tobytes()
 
 
 def port_bits(ports: NDArray[np.uint16]) -> bytes:

@@ -1,5 +1,6 @@
 """Evidence that waits for more of its kind, until a rule proves something and hands it to the ledger."""
 
+import functools
 from collections.abc import Sequence
 
 import msgspec
@@ -78,7 +79,7 @@ class Pool:
 
     def holds(self, flows: Rows) -> NDArray[np.bool_]:
         """Whether each flow, evidence or not, lies in a cell that is part of an incident."""
-        return np.any([reach(watch.rule.cells(flows), watch.fired[:, 0]) for watch in self._watches], axis=0)
+        return functools.reduce(np.logical_or, (reach(it.rule.cells(flows), it.fired[:, 0]) for it in self._watches))
 
     def trim(self, now: float) -> int:
         """Come back within capacity. Returns how many flows of evidence were shed while their window was open."""

@@ -65,4 +65,4 @@ def slots(keys: Keys, count: int) -> NDArray[np.intp]:
 
 
 def _turned(keys: Keys) -> Keys:
-    return keys >> 17 | keys << 47
+    return keys >> np.uint64(17) | keys << np.uint64(47)

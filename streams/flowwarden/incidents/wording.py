@@ -49,11 +49,11 @@ def reason(finding: Finding) -> str:
     incident = finding.incident
     text = REASONS[finding.behaviour].format(
         **_hosts(finding),
-        ports=_counted(len(incident.ports), "port"),
-        flows=_counted(incident.flows, "flow"),
-        sessions=_counted(incident.flows, "session"),
-        times=_counted(incident.flows, "time"),
-        packets=_counted(incident.packets, "packet"),
+        ports=counted(len(incident.ports), "port"),
+        flows=counted(incident.flows, "flow"),
+        sessions=counted(incident.flows, "session"),
+        times=counted(incident.flows, "time"),
+        packets=counted(incident.packets, "packet"),
         time=_length(incident.last - incident.first),
     )
     if incident.attacks and finding.behaviour != "model_verdicts":
@@ -74,7 +74,7 @@ def threat(finding: Finding, inside: bool) -> dict[str, Any] | None:
 
 
 def _hosts(finding: Finding) -> dict[str, str]:
-    many = _counted(finding.incident.peer_count, "host")
+    many = counted(finding.incident.peer_count, "host")
     service = servers = finding.server or many
     transport = TRANSPORTS.get(finding.protocol or 0)
     if finding.port:
@@ -86,12 +86,12 @@ def _hosts(finding: Finding) -> dict[str, str]:
     return {"clients": finding.client or many, "servers": servers, "service": service}
 
 
-def _counted(count: int, noun: str) -> str:
+def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
 def _length(microseconds: int) -> str:
     for unit, noun in ((DAY, "day"), (HOUR, "hour"), (MINUTE, "minute")):
         if microseconds >= 2 * unit:
-            return _counted(round(microseconds / unit), noun)
-    return _counted(max(1, round(microseconds / SECOND)), "second")
+            return counted(round(microseconds / unit), noun)
+    return counted(max(1, round(microseconds / SECOND)), "second")
