@@ -3,7 +3,7 @@
 Each run is saved as it ends, so the command can be stopped and started again. Delete the folder to start afresh.
 """
 
-import json
+import pickle
 import warnings
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from threadpoolctl import threadpool_limits
 
 from benchmarks.paper_data import TASKS
-from benchmarks.paper_methods import METHODS
+from benchmarks.paper_methods import METHODS, add_speeds
 
 PAPER_TASKS = ("UNSW-NB15 2", "UNSW-NB15 10", "NSL-KDD 2", "NSL-KDD 5")
 # The paper's accuracy on PAPER_TASKS, from its tables 2 to 5 and 7 to 10.
@@ -51,7 +51,7 @@ EXPERIMENTS = {
         (*PAPER_TASKS, "CIC-DDoS2019 2"), ("default", "LightGBM"), ("accuracy", "balanced_accuracy", "macro_f1")
     ),
     "strict": Experiment(
-        ("KDDTest+ 2", "clean UNSW 2", "clean UNSW 10"),
+        ("KDDTest+ 2", "clean UNSW 2"),
         ("default", "LightGBM", "default without the graph"),
         ("accuracy", "macro_f1", "false_positive_rate", "microseconds", "training_seconds"),
         seeds=3,
@@ -72,20 +72,20 @@ EXPERIMENTS = {
     ),
     "sizes": Experiment(
         ("clean UNSW 2",),
-        tuple(name for name in METHODS if name[0].isdigit()),
+        ("LightGBM", "default", "32-16", "64-32", "192-128-64"),
         ("validation_accuracy", "microseconds"),
     ),
 }
 
 
 def result(folder, task, method, seed, full):
-    path = folder / f"{task}, {method}, seed {seed}.json"
+    path = folder / f"{task}, {method}, seed {seed}.pickle"
     if not path.exists():
         click.echo(path.stem, err=True)
-        text = json.dumps(METHODS[method](TASKS[task](), seed, full))
-        path.with_suffix(".partial").write_text(text)
+        content = pickle.dumps(METHODS[method](TASKS[task](), seed, full))
+        path.with_suffix(".partial").write_bytes(content)
         path.with_suffix(".partial").replace(path)
-    return json.loads(path.read_text())
+    return pickle.loads(path.read_bytes())
 
 
 def cell(runs, measure, task, method):
@@ -139,6 +139,8 @@ def main(names, full, out):
                 for method in experiment.methods
                 for task in experiment.tasks
             }
+            for task in experiment.tasks if "microseconds" in experiment.measures else ():
+                add_speeds(TASKS[task](), [run for method in experiment.methods for run in results[task, method]])
             print_tables(name, experiment, results)
             draw_curves(folder / f"{name}.png", experiment, results)
 

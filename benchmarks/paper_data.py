@@ -76,7 +76,7 @@ def unseen_attack_types(fold):
     place = pl.int_range(pl.len()).over("attack_type")
     benign = (pl.col("label") == "normal") & (place % 5 == 0)
     table = table.filter(~unseen | (place < 500)).with_columns(test=unseen | benign)
-    return _split(_readable(table, "label"))
+    return _split(_readable(table, "label")).at_most(30_000)
 
 
 def unsw_nb15():
@@ -100,7 +100,6 @@ TASKS = {
     "CIC-DDoS2019 2": lambda: cic_ddos2019().binary(),
     "KDDTest+ 2": lambda: kdd_test_plus().binary(),
     "clean UNSW 2": lambda: unsw_nb15_clean().binary(),
-    "clean UNSW 10": unsw_nb15_clean,
     "unseen types A": lambda: unseen_attack_types(0).binary(),
     "unseen types B": lambda: unseen_attack_types(1).binary(),
 }

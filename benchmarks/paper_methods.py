@@ -20,13 +20,14 @@ from benchmarks.scoring import microseconds
 from flowwarden_model.architectures import ARCHITECTURES
 from flowwarden_model.fitting import VALIDATION_SHARE, fit_model, held_back
 from flowwarden_model.mgnn import MGNN
+from flowwarden_model.model import Model
 from flowwarden_model.plans import PAPER_SCHEDULE, TABLE_PLAN
 from flowwarden_model.recipes import TableRecipe
 from flowwarden_model.tables import fit_encodings
 from flowwarden_model.training import Rows, optimise, standardisation
 
 # (training rows, test rows, epochs, batch size) unless --full is given.
-SUBSAMPLE = (20_000, None, 20, 1024)
+SUBSAMPLE = (20_000, None, 15, 1024)
 SLOW_SUBSAMPLE = (4000, 4000, 5, 128)
 TIMED_ROWS = 4096
 
@@ -53,28 +54,48 @@ def recipe(task, seed, full, **changes):
     plan = replace(TABLE_PLAN, seed=seed, device="cpu", **changes)
     encodings = TableRecipe(fit_encodings(task.train.drop("label"), plan.spans))
     model, seconds = timed(partial(fit_model, task.train, task.train["label"], encodings, plan))
-    (speed,) = microseconds([partial(model.score, task.test[:TIMED_ROWS])], min(TIMED_ROWS, task.test.height))
-    more = {"microseconds": speed, "validation_accuracy": model.provenance["validation"]["accuracy"]}
+    more = {"validation_accuracy": model.provenance["validation"]["accuracy"], "model": model.to_bytes()}
     return figures(task, model.score(task.test).class_index, seconds) | more
 
 
+class Trees:
+    """LightGBM on a table's own columns, stopped early on the rows that the MGNN validates on."""
+
+    def __init__(self, table, y, held, seed):
+        self.enums = {
+            each.name: pl.Enum(each.drop_nulls().unique().sort()) for each in table if each.dtype == pl.String
+        }
+        self.columns = table.columns
+        x = self.numbers(table)
+        goal = {"objective": "binary"} if y.max() == 1 else {"objective": "multiclass", "num_class": y.max() + 1}
+        options = {"learning_rate": 0.1, "num_leaves": 63, "lambda_l2": 1, "feature_fraction": 0.5}
+        options |= goal | {"early_stopping": 20, "seed": seed, "num_threads": 1, "verbose": -1}
+        rows = lightgbm.Dataset(x[~held], y[~held], categorical_feature=list(map(self.columns.index, self.enums)))
+        self.booster = lightgbm.train(options, rows, 1000, [rows.create_valid(x[held], y[held])])
+
+    def numbers(self, table):
+        codes = (pl.col(name).cast(enum, strict=False).to_physical() for name, enum in self.enums.items())
+        return table.select(self.columns).with_columns(codes).to_numpy(order="c")
+
+    def score(self, table):
+        chances = self.booster.predict(self.numbers(table), num_threads=1)
+        return chances.argmax(axis=1) if chances.ndim == 2 else (chances > 0.5).astype(int)
+
+
 def boosted_trees(task, seed, full):
-    """Stopped early on the MGNN's validation rows. Its time leaves out turning the table into numbers."""
-    texts = [name for name, dtype in task.train.drop("label").schema.items() if dtype == pl.String]
-    both = pl.concat([task.train, task.test]).drop("label").with_columns(pl.col(texts).rank("dense"))
-    x, test = np.split(both.cast(pl.Float64).to_numpy(order="c"), [task.train.height])
-    y = task.numbers(task.train)
+    table, y = task.train.drop("label"), task.numbers(task.train)
     held = held_back(y, VALIDATION_SHARE, seed)
-    goal = {"objective": "binary"} if y.max() == 1 else {"objective": "multiclass", "num_class": y.max() + 1}
-    options = {"learning_rate": 0.1, "num_leaves": 63, "lambda_l2": 1, "feature_fraction": 0.5, "early_stopping": 20}
-    options |= goal | {"seed": seed, "num_threads": 1, "verbose": -1}
-    rows = lightgbm.Dataset(x[~held], y[~held], categorical_feature=list(map(both.columns.index, texts)))
-    trees, seconds = timed(partial(lightgbm.train, options, rows, 1000, [rows.create_valid(x[held], y[held])]))
-    predict = partial(trees.predict, num_threads=1)
-    (speed,) = microseconds([partial(predict, test[:TIMED_ROWS])], len(test[:TIMED_ROWS]), rounds=3)
-    chances = predict(test)
-    predicted = chances.argmax(axis=1) if chances.ndim == 2 else (chances > 0.5).astype(int)
-    return figures(task, predicted, seconds) | {"microseconds": speed, "trees": trees.num_trees()}
+    trees, seconds = timed(partial(Trees, table, y, held, seed))
+    more = {"validation_accuracy": np.mean(trees.score(table.filter(held)) == y[held]), "model": trees}
+    return figures(task, trees.score(task.test), seconds) | more
+
+
+def add_speeds(task, runs):
+    """Time the runs' models side by side, from a table to its verdicts."""
+    table = task.test[:TIMED_ROWS].rechunk()
+    models = [Model.from_bytes(run["model"]) if isinstance(run["model"], bytes) else run["model"] for run in runs]
+    for run, speed in zip(runs, microseconds([partial(each.score, table) for each in models], len(table)), strict=True):
+        run["microseconds"] = speed
 
 
 def _standardised(task):
@@ -137,6 +158,6 @@ METHODS = {
     "LightGBM": boosted_trees,
     "default": recipe,
     "default without the graph": _shaped(hops=0),
-    **{f"novelty {share:g}": partial(recipe, novelty=share) for share in (0, 0.002, 0.005, 0.02)},
-    **{"-".join(map(str, widths)): _shaped(widths=widths) for widths in ((32, 16), (64, 32), (96, 64), (192, 128, 64))},
+    **{f"novelty {share:g}": partial(recipe, novelty=share) for share in (0, 0.005, 0.01, 0.02)},
+    **{"-".join(map(str, widths)): _shaped(widths=widths) for widths in ((32, 16), (64, 32), (192, 128, 64))},
 }

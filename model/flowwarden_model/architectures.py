@@ -18,7 +18,7 @@ class Architecture:
 
 ARCHITECTURES = {
     "small": Architecture((64, 32), hops=2, activation="relu6"),
-    "wide": Architecture((96, 64), hops=1, activation="relu6"),
+    "wide": Architecture((96, 48, 48), hops=1, activation="relu6"),
     **{f"MGNN{hops}": Architecture(PAPER_WIDTHS, hops) for hops in (*range(1, 10), 12)},
     "MGNN9_alpha": Architecture(PAPER_WIDTHS, 9, 2.8),
 }

@@ -1,7 +1,5 @@
 """Which fields of a row drove its score, measured against the most similar of the model's usual rows."""
 
-from collections.abc import Callable
-
 import numpy as np
 from numpy.typing import NDArray
 
@@ -73,13 +71,6 @@ class Attribution:
                 backward = weight.T @ (backward * slope)
             shares.append((self._membership @ (backward * gap)).transpose(0, 2, 1).reshape(-1, len(self.fields)))
         return np.concatenate(shares)[: len(x)]
-
-    def by_resetting(self, score: Callable[[Matrix], Matrix], x: Matrix, nearest: NDArray[np.intp]) -> Matrix:
-        """For a scorer with no layers to look through: each field reset alone, and restored alone, averaged."""
-        usual = self._usual[nearest]
-        changes = [score(np.where(own, x, usual)) - score(np.where(own, usual, x)) for own in self._membership > 0]
-        shares: Matrix = (np.stack(changes, axis=1) + (score(x) - score(usual))[:, None]) / 2
-        return shares
 
 
 def _scale(x: Matrix) -> Matrix:

@@ -11,6 +11,7 @@ from flowwarden_model.folded import Matrix
 from flowwarden_model.recipes import Number, Recipe, TableRecipe
 
 _ENOUGH_ROWS = 150_000
+_LEAST_GAIN = 2e-4  # bits a row; an easy table gets few cuts, and a faster model
 
 
 def coarse(recipe: Recipe) -> tuple[Recipe, Matrix]:
@@ -28,7 +29,13 @@ def with_cuts(recipe: TableRecipe, table: pl.DataFrame, y: NDArray[np.intp], cut
     """Add a knot at each of the first `cuts` splits of one decision tree, in which rare classes weigh more."""
     rows = np.random.default_rng(seed).permutation(len(y))[:_ENOUGH_ROWS]
     plain, for_trees = coarse(recipe)
-    tree = DecisionTreeClassifier(criterion="entropy", max_leaf_nodes=cuts + 1, min_samples_leaf=5, random_state=seed)
+    tree = DecisionTreeClassifier(
+        criterion="entropy",
+        max_leaf_nodes=cuts + 1,
+        min_samples_leaf=5,
+        min_impurity_decrease=_LEAST_GAIN,
+        random_state=seed,
+    )
     splits = tree.fit(plain.features(table[rows]) @ for_trees, y[rows], np.bincount(y)[y[rows]] ** -0.5).tree_
 
     def cut(number: Number, column: int) -> Number:

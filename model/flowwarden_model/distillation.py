@@ -3,7 +3,7 @@
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
-from scipy.special import expit
+from scipy.special import expit, logit
 from sklearn.ensemble import HistGradientBoostingClassifier
 from sklearn.metrics import pairwise_distances_argmin_min
 
@@ -12,50 +12,64 @@ from flowwarden_model.folded import Matrix
 from flowwarden_model.recipes import Recipe
 
 Positions = NDArray[np.intp]
+Chances = NDArray[np.float64]
 
-_PER_REAL_ROW, _FEWEST, _MOST = 3, 20_000, 250_000
+_PER_REAL_ROW, _FEWEST, _MOST = 4, 10_000, 150_000
 _NEIGHBOURS = 200
-_SELF_ROWS = 6000
-_FEWEST_BENIGN = 1000  # with fewer, the rare distances that set the radius have not been seen
+_SELF_ROWS = 4000
+_DISTANCE_WEIGHT = 5
+_FEWEST_UNSEEN = 100  # with fewer, the rare rows that set the limit of strangeness have not been seen
 
 
 def taught_rows(
-    table: pl.DataFrame, y: Positions, recipe: Recipe, novelty: float, seed: int
-) -> tuple[pl.DataFrame, NDArray[np.float64]]:
+    table: pl.DataFrame, y: Positions, recipe: Recipe, unseen_benign: pl.DataFrame, novelty: float, seed: int
+) -> tuple[pl.DataFrame, Chances]:
     """New rows like those of `table`, and their class probabilities.
 
-    `novelty` is the share of benign rows that lie farther from the others than a row must to count as an attack.
+    A row that is stranger than all but the share `novelty` of `unseen_benign` counts as an attack.
     """
     random = np.random.default_rng(seed)
     recipe, for_trees = coarse(recipe)
     x = recipe.features(table)
     teacher = _teacher(x @ for_trees, y, seed)
+
+    def judged(rows: Matrix) -> Chances:
+        # Each tree reads every row, so the rows go in slices that stay in the cache.
+        slices = np.array_split(rows, len(rows) // 4096 + 1)
+        return np.concatenate([teacher.predict_proba(part @ for_trees) for part in slices])
+
     count = int(np.clip(_PER_REAL_ROW * len(y), _FEWEST, _MOST))
-    benign = np.flatnonzero(y == 0)
-    look_for_novelty = novelty > 0 and len(benign) >= _FEWEST_BENIGN
-    made = _crossed(table, y, next(teacher.staged_predict_proba(x @ for_trees)), count, random)
-    if look_for_novelty:
-        made = pl.concat([made, _mutated(table, random.choice(benign, count // 4), random)])
+    made = _crossed(table, y, next(teacher.staged_predict_proba(x @ for_trees)), judged(x), count, random)
+    unseen = recipe.features(unseen_benign.gather_every(unseen_benign.height // (5 * _SELF_ROWS) + 1))
+    # Where the trees already raise that many false alarms, none are left to spend.
+    if len(unseen) < _FEWEST_UNSEEN or np.mean((unseen_chances := judged(unseen)[:, 0]) < 0.5) >= novelty:
+        return made, judged(recipe.features(made))
+
+    benign = random.permutation(np.flatnonzero(y == 0))
+    made = pl.concat([made[: count // 2], _mutated(table, random.choice(benign, count // 2), random)])
     made_x = recipe.features(made)
-    # Each tree reads every row, so the rows go in slices that stay in the cache.
-    slices = np.array_split(made_x, len(made_x) // 4096)
-    targets = np.concatenate([teacher.predict_proba(part @ for_trees) for part in slices])
-    if look_for_novelty:
-        novel = np.zeros(len(made_x))
-        doubtful = targets[:, 0] > 0.01
-        scale = 1 / np.maximum(x.std(axis=0), 0.05)
-        novel[doubtful] = _novel(made_x[doubtful] * scale, x[random.permutation(benign)] * scale, novelty)
-        attacks = targets[:, 1:] + 1e-12
-        targets[:, 1:] += attacks / attacks.sum(axis=1, keepdims=True) * (novel * targets[:, 0])[:, None]
-        targets[:, 0] *= 1 - novel
+    targets = judged(made_x)
+    doubtful = np.flatnonzero(targets[:, 0] > 0.01)
+    strangeness = _strangeness(
+        np.concatenate([unseen, made_x[doubtful]]),
+        np.concatenate([unseen_chances, targets[doubtful, 0]]),
+        x[benign[:_SELF_ROWS]],
+        len(unseen),
+    )
+    moved = np.zeros(len(targets))
+    moved[doubtful] = expit(strangeness[len(unseen) :] - np.quantile(strangeness[: len(unseen)], 1 - novelty))
+    moved *= targets[:, 0]
+    attacks = targets[:, 1:] + 1e-12
+    targets[:, 1:] += attacks / attacks.sum(axis=1, keepdims=True) * moved[:, None]
+    targets[:, 0] -= moved
     return made, targets
 
 
 def _teacher(x: Matrix, y: Positions, seed: int) -> HistGradientBoostingClassifier:
     many = y.max() > 1  # each class then has its own trees
     return HistGradientBoostingClassifier(
-        max_iter=60 if many else 150,
-        learning_rate=0.12,
+        max_iter=50 if many else 220,
+        learning_rate=0.15 if many else 0.1,
         max_leaf_nodes=31 if many else 63,
         min_samples_leaf=int(np.clip(len(y) // 100, 1, 20)),
         l2_regularization=1,
@@ -66,11 +80,11 @@ def _teacher(x: Matrix, y: Positions, seed: int) -> HistGradientBoostingClassifi
 
 
 def _crossed(
-    table: pl.DataFrame, y: Positions, rough: NDArray[np.float64], count: int, random: np.random.Generator
+    table: pl.DataFrame, y: Positions, rough: Chances, final: Chances, count: int, random: np.random.Generator
 ) -> pl.DataFrame:
-    """Each row takes some columns from a row that the first trees judge alike. Rare classes are drawn more often."""
+    """Each row takes some columns from one that the first trees judge alike. Rare and hard rows are drawn most."""
     order = np.lexsort([random.random(len(y)), rough @ random.random(rough.shape[1])])
-    chance = np.bincount(y)[y[order]] ** -0.5
+    chance = (np.bincount(y)[y] ** -0.5 * np.sqrt(1.002 - final.max(axis=1)))[order]
     at = random.choice(len(y), count, p=chance / chance.sum())
     first, second = order[at], order[(at + random.integers(-_NEIGHBOURS, _NEIGHBOURS, count)).clip(0, len(y) - 1)]
     share = random.uniform(0, 0.8, count)
@@ -89,11 +103,9 @@ def _mutated(table: pl.DataFrame, rows: Positions, random: np.random.Generator) 
     return pl.DataFrame(columns)
 
 
-def _novel(x: Matrix, benign: Matrix, novelty: float) -> NDArray[np.float64]:
-    """Negative selection: near 0 within a radius of some benign row, and near 1 outside it."""
-    size = min(_SELF_ROWS, len(benign) // 2)
-    rows = np.concatenate([benign[size : 2 * size], x])
-    distances = pairwise_distances_argmin_min(rows, benign[:size])[1] + 1e-6
-    radius = max(float(np.quantile(distances[:size], 1 - novelty)), 0.1)
-    novel: NDArray[np.float64] = expit(6 * np.log(distances[size:] / radius))
-    return novel
+def _strangeness(x: Matrix, benign_chances: Chances, selves: Matrix, real: int) -> Chances:
+    """Negative selection: the distance to the nearest benign row, with the trees' doubt. The first `real` set a floor."""
+    distances = pairwise_distances_argmin_min(x, selves)[1]
+    distances += 0.1 * distances[:real].mean() + 1e-3
+    strangeness: Chances = _DISTANCE_WEIGHT * np.log(distances) - logit(benign_chances.clip(1e-9, 1 - 1e-9))
+    return strangeness

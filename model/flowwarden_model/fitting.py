@@ -58,7 +58,8 @@ def fit_model(table: pl.DataFrame, names: pl.Series, recipe: Recipe, plan: Plan,
     if plan.architecture is not None:
         if plan.distil:
             say("labelling made-up rows with boosted trees")
-            made, targets = taught_rows(table.filter(~held), rows.y, recipe, plan.novelty, plan.seed)
+            unseen = table.filter(held & (y == 0))
+            made, targets = taught_rows(table.filter(~held), rows.y, recipe, unseen, plan.novelty, plan.seed)
             x = np.concatenate([rows.x, recipe.features(made)])
             rows = Rows(x, np.concatenate([np.eye(len(classes))[rows.y], targets]))
         network = _network(rows, validation, plan.architecture, replace(plan, device=device), say)

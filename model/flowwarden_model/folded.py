@@ -20,6 +20,7 @@ BLOCK = 16
 _CACHED_SUMS = 50_000  # of one layer: what stays in the cache until the next layer reads it
 _TILE_WEIGHTS = 30_000  # OpenBLAS would share a larger product among threads, which spin between batches
 CALIBRATED_LOG_ODDS = 12.0
+_OPTIONAL = ("graph", "dense", "standardisation")
 
 
 def as_blocks(rows: Matrix) -> Matrix:
@@ -71,12 +72,15 @@ class Network:
     """Dense layers and the activation between them. Each weight is (outputs, inputs); the last gives the logits.
 
     `graph` is the first block's learned matrix: `graph[i, j]` is what input j passes to input i in one hop.
+    To weigh its edges, the audit needs that block's unfolded `dense` weights, and the inputs' centre and scale.
     """
 
     weights: tuple[Matrix, ...]
     biases: tuple[Matrix, ...]
     architecture: Architecture = field(default_factory=Architecture)
     graph: Matrix | None = None
+    dense: Matrix | None = None
+    standardisation: Matrix | None = None
 
     @property
     def inputs(self) -> int:
@@ -123,11 +127,13 @@ class Network:
             self,
             weights=(first.astype(np.float32), *self.weights[1:]),
             biases=((self.biases[0] - first @ centre).astype(np.float32), *self.biases[1:]),
+            standardisation=None if self.graph is None else np.array([centre, scale], np.float32),
         )
 
     def check(self, inputs: int, classes: int) -> None:
         sizes = (inputs, *self.architecture.widths, classes)
-        expected = {"graph": (inputs, inputs)} if self.graph is not None else {}
+        shapes = (inputs, inputs), (sizes[1], inputs), (2, inputs)
+        expected = {name: shape for name, shape in zip(_OPTIONAL, shapes, strict=True) if name in self.to_arrays()}
         for depth, (before, after) in enumerate(pairwise(sizes)):
             expected |= {f"weight.{depth}": (after, before), f"bias.{depth}": (after,)}
         arrays = self.to_arrays()
@@ -141,7 +147,7 @@ class Network:
         return {
             **{f"weight.{depth}": weight for depth, weight in enumerate(self.weights)},
             **{f"bias.{depth}": bias for depth, bias in enumerate(self.biases)},
-            **({} if self.graph is None else {"graph": self.graph}),
+            **{name: array for name in _OPTIONAL if (array := getattr(self, name)) is not None},
         }
 
     @classmethod
@@ -151,7 +157,7 @@ class Network:
             weights, biases = (tuple(arrays[f"{kind}.{depth}"] for depth in depths) for kind in ("weight", "bias"))
         except KeyError as error:
             raise ModelError(f"the model file lacks the tensor {error}") from None
-        return cls(weights, biases, architecture, arrays.get("graph"))
+        return cls(weights, biases, architecture, *map(arrays.get, _OPTIONAL))
 
 
 def attack_log_odds(logits: Matrix) -> NDArray[np.float64]:

@@ -90,6 +90,7 @@ class MGNN(nn.Module):
             biases=(*(_array(block.dense.bias) for block in self.blocks), _array(self.head.bias)),
             architecture=self.architecture,
             graph=_array(self.blocks[0].mp()) if self.architecture.hops else None,
+            dense=_array(self.blocks[0].dense.weight) if self.architecture.hops else None,
         )
 
 

@@ -8,7 +8,7 @@ from flowwarden_model.training import Schedule
 
 ENSEMBLE = "ensemble"
 MAX_CUTS = 1000
-SCHEDULE = Schedule(epochs=6, batch_size=1024, muon_rate=0.015)
+SCHEDULE = Schedule(epochs=8, batch_size=1024, muon_rate=0.035)
 
 
 @dataclass(frozen=True)
@@ -20,8 +20,8 @@ class Plan:
 
     architecture: Architecture | None
     schedule: Schedule = SCHEDULE
-    spans: int = 2
-    cuts: int = 150
+    spans: int = 1
+    cuts: int = 200
     binary: bool = False
     distil: bool = True
     novelty: float = 0
@@ -41,7 +41,7 @@ class Plan:
 
 # Flows come by the million, so their model is the fast one and spends no false alarms on novelty: `learn` does that.
 FLOW_PLAN = Plan(ARCHITECTURES["small"], second_opinion=True)
-TABLE_PLAN = Plan(ARCHITECTURES["wide"], novelty=0.005)
+TABLE_PLAN = Plan(ARCHITECTURES["wide"], novelty=0.01)
 # The paper gives the 50 epochs; the optimiser, λ and the scaling are our choice.
 PAPER_SCHEDULE = Schedule(epochs=50, batch_size=1024, learning_rate=0.002, muon_rate=0, patience=0.2)
 

@@ -32,14 +32,14 @@ from flowwarden.settings.worker import DeviceSettings
     help="small, wide, ensemble, or the paper's MGNN1 to MGNN9, MGNN9_alpha and MGNN12."
     "  [default: small for flows, wide for tables]",
 )
-@click.option("--epochs", type=int, help="Passes over the rows.  [default: 6; 50 for the paper's networks]")
-@click.option("--cuts", type=int, help="Cuts that a decision tree makes in a table's numbers.  [default: 150]")
+@click.option("--epochs", type=int, help="Passes over the rows.  [default: 8; 50 for the paper's networks]")
+@click.option("--cuts", type=int, help="Cuts that a decision tree makes in a table's numbers.  [default: 200]")
 @click.option("--distil/--no-distil", default=None, help="Also learn from boosted trees.  [default: on]")
 @click.option(
     "--novelty",
     type=float,
     help="Call a row an attack if it is stranger than all but this share of the benign rows."
-    "  [default: 0 for flows, 0.005 for tables]",
+    "  [default: 0 for flows, 0.01 for tables]",
 )
 @click.option(
     "--false-positive-rate", type=float, help="Set the threshold for this rate on validation rows, not at 0.5."
