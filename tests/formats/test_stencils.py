@@ -9,7 +9,7 @@ from polars.testing import assert_frame_equal
 
 from benchmarks import records
 from flow_reading import GOFLOW2
-from flowwarden.formats import Decoder, json_shapes
+from flowwarden.formats import Decoder, json_shapes, stencils
 from flowwarden.formats.packed import Packed
 from flowwarden.formats.stencil_maker import StencilMaker
 from flowwarden.settings.formats import FormatSettings
@@ -43,6 +43,7 @@ def test_damaged_batches_come_to_the_same_with_and_without_a_stencil(format, mon
     chance = random.Random(1)
     sound = records.messages(format, records.flows_for(format, 500))
     batches = [sound] * 2 + [[changed(it, chance) if chance.random() < 0.4 else it for it in sound] for _ in range(5)]
+    monkeypatch.setattr(stencils, "_MOST_AT_ONCE", 200)
     fitted, read = [], json_shapes.Stencil.read
     monkeypatch.setattr(json_shapes.Stencil, "read", lambda *it: fitted.append(read(*it)) or fitted[-1])
     quick = list(map(Decoder(FormatSettings()).decode, batches))

@@ -9,10 +9,11 @@ import polars as pl
 from numpy.typing import NDArray
 
 from flowwarden.formats.numbers import BLANKS, Mask, as_text
+from flowwarden.formats.strings import ascii_column
 
 _OCTET = "(?:25[0-5]|2[0-4][0-9]|1[0-9][0-9]|[1-9]?[0-9])"
 _NOT_IPV4 = pl.first().str.contains(rf"^{_OCTET}\.{_OCTET}\.{_OCTET}\.{_OCTET}$").eq_missing(False)
-# IPv6 that is surely in its one spelling: no zero group next to another or to ::, and as many groups as there should be.
+# IPv6 that is surely in its one spelling: no zero group next to another or to ::, and the right number of groups.
 _GROUP = "[1-9a-f][0-9a-f]{0,3}"
 _RUN = f"{_GROUP}(?::(?:0:)?{_GROUP})*"
 _COUNTS = "|".join(f"(?:[^:]+:){{{left}}}(?::[^:]+){{1,{6 - left}}}" for left in range(1, 6))
@@ -71,14 +72,21 @@ def ipv6_text(packed: bytes) -> str:
 
 
 def ipv4_text(numbers: NDArray[np.uint32]) -> pl.Series:
-    if (numbers == numbers[0]).all():
-        return pl.Series([socket.inet_ntoa(int(numbers[0]).to_bytes(4))]).new_from_index(0, len(numbers))
-    high, low = _halves()
-    return high[numbers >> 16] + low[numbers & 0xFFFF]
+    if len(numbers) <= _FEW or (numbers == numbers[0]).all():
+        few = numbers if len(numbers) <= _FEW else numbers[:1]
+        text = pl.Series(list(map(socket.inet_ntoa, few.astype(">u4").view("V4").tolist())), dtype=pl.String)
+        return text if len(text) == len(numbers) else text.new_from_index(0, len(numbers))
+    words, lengths = _halves()
+    high, low = (numbers >> 16).astype(np.intp), (numbers & 0xFFFF).astype(np.intp)
+    first, second, length = words.take(high), words.take(low), lengths.take(high)
+    bits = length * np.uint64(8)
+    rows = np.column_stack((first | second << bits, second >> 64 - bits))
+    return ascii_column(rows.view(np.uint8), length + lengths.take(low) - 1)
 
 
 @cache
-def _halves() -> tuple[pl.Series, pl.Series]:
-    half = pl.int_range(2**16, eager=True)
-    text = (half // 256).cast(pl.String) + "." + (half % 256).cast(pl.String)
-    return text + ".", text
+def _halves() -> tuple[NDArray[np.uint64], NDArray[np.uint8]]:
+    """For each half of an address, its text such as "192.168." in one word, and the length of that."""
+    octets = np.array([b"%d." % number for number in range(256)])
+    text = np.strings.add(octets[:, None], octets).reshape(-1)
+    return text.view("<u8"), np.strings.str_len(text).astype(np.uint8)

@@ -14,7 +14,7 @@ from flowwarden.formats.declaration import Format
 from flowwarden.formats.numbers import Positions
 from flowwarden.formats.packed import Packed
 from flowwarden.formats.stencil_maker import StencilMaker
-from flowwarden.formats.stencils import Stencil
+from flowwarden.formats.stencils import Found, Stencil, joined
 
 Path = tuple[str, ...]
 JSON_ERRORS = (msgspec.DecodeError, UnicodeDecodeError, RecursionError)
@@ -73,23 +73,20 @@ class JsonShape:
 
     def read(self, pieces: Packed) -> Iterator[tuple[Records, Positions]]:
         """A stencil reads what it fits of a large batch. msgspec reads the rest, and the stencil learns from that."""
-        columns: dict[str, pl.Series] = {}
-        positions, rest = np.arange(0), np.arange(pieces.size)
+        parts: list[Found] = []
+        rest, fitting = np.arange(pieces.size), 0
         if self._stencil and pieces.size >= _FEWEST_FOR_A_STENCIL:
             columns, positions = self._stencil.read(pieces)
-            rest = np.delete(rest, positions) if len(positions) < pieces.size else rest[:0]
+            if fitting := len(positions):
+                parts.append((columns, positions))
+                rest = np.delete(rest, positions) if fitting < pieces.size else rest[:0]
         rows, rest = self._parse(pieces.take(rest).messages(), rest)
         if rows:
-            if len(positions) + len(rows) >= _FEWEST_FOR_A_STENCIL:
-                self._learn(pieces.take(rest), is_failing=len(rows) > len(positions))
-            parsed = _columns(self._tree, rows)
-            if len(positions):
-                both = pl.concat([pl.DataFrame(columns), _frame(parsed, len(rows))], how="diagonal_relaxed")
-                rest = np.concatenate((positions, rest))
-                order = rest.argsort(kind="stable")
-                parsed, rest = both[order].to_dict(), rest[order]
-            columns, positions = parsed, rest
-        if len(positions):
+            parts.append((_columns(self._tree, rows), rest))
+            if fitting + len(rows) >= _FEWEST_FOR_A_STENCIL:
+                self._learn(pieces.take(rest), is_failing=len(rows) > fitting)
+        if parts:
+            columns, positions = joined(parts)
             yield Records(self._format, columns, len(positions)), positions
 
     def _parse(self, messages: list[bytes], positions: Positions) -> tuple[list[Any], Positions]:
@@ -114,10 +111,6 @@ class JsonShape:
         examples = misfits.take(slice(None, None, misfits.size // _EXAMPLES + 1)).messages()
         if stencil := self._maker.learn(examples):
             self._stencil, self._vain_lessons = stencil, 0
-
-
-def _frame(columns: Mapping[str, pl.Series], size: int) -> pl.DataFrame:
-    return pl.DataFrame(columns or {"": np.zeros(size)})
 
 
 def _struct(tree: Mapping[str, Any], required: Collection[Path], format: Format) -> type[msgspec.Struct]:

@@ -1,5 +1,6 @@
 """Messages end to end in one buffer, so that readers can look at the same spot of all of them at once."""
 
+import math
 from collections.abc import Sequence
 from mmap import mmap
 from typing import NamedTuple, Self
@@ -45,6 +46,11 @@ class Packed(NamedTuple):
 
     def take(self, positions: Positions | slice) -> "Packed":
         return Packed(self.buffer, self.starts[positions], self.ends[positions])
+
+    def spans(self, most: int) -> list[slice]:
+        """The fewest equal runs of at most `most` messages."""
+        step = math.ceil(self.size / math.ceil(self.size / most))
+        return [slice(first, first + step) for first in range(0, self.size, step)]
 
     def windows(self, at: Positions, width: int) -> NDArray[np.uint8]:
         """A row of `width` bytes from each position."""

@@ -13,16 +13,18 @@ from numpy.typing import NDArray
 
 from flowwarden.formats.numbers import Mask, Positions
 from flowwarden.formats.packed import Packed
+from flowwarden.formats.strings import ascii_column
 
 Kind = Literal["integer", "decimal", "string"]
 WIDTHS = (16, 32, 64)
 DECIMAL = r"-?(?:0|[1-9][0-9]*)(?:\.[0-9]+)?(?:[eE][-+]?[0-9]{1,2})?"
 
+Found = tuple[dict[str, pl.Series], Positions]  # columns, and the position of each row's message
 Windows = NDArray[np.uint8]
 Lengths = NDArray[np.uint8]
 _ALL = slice(None)
 _POWERS = 10 ** np.arange(9, dtype=np.uint64)
-_KEEP = {width: np.tril(np.full((width + 1, width), 255, np.uint8), -1) for width in WIDTHS}
+_MOST_AT_ONCE = 8192  # messages; with more, what one step loads has left the cache by the next
 _IS_DECIMAL = pl.first().str.contains(f"^{DECIMAL}$")
 
 
@@ -39,8 +41,13 @@ class Stencil(NamedTuple):
     slots: Sequence[Slot]
     constants: Mapping[str, pl.Series]  # keys whose value is part of the text
 
-    def read(self, pieces: Packed) -> tuple[dict[str, pl.Series], Positions]:
-        """The columns of the messages that fit, and their positions."""
+    def read(self, pieces: Packed) -> Found:
+        """The messages that fit."""
+        spans = pieces.spans(_MOST_AT_ONCE)
+        parts = (self._read(pieces.take(span)) for span in spans)
+        return joined([(columns, at + span.start) for (columns, at), span in zip(parts, spans, strict=True)])
+
+    def _read(self, pieces: Packed) -> Found:
         everyone, sound = np.arange(pieces.size), np.ones(pieces.size, bool)
         at, reached, last = pieces.starts.copy(), np.zeros(pieces.size, np.int16), pieces.ends.max()
         found: dict[str, tuple[pl.Series, Positions | slice]] = {}
@@ -69,6 +76,18 @@ class Stencil(NamedTuple):
         return columns | {key: _spread(*column, positions, pieces.size) for key, column in found.items()}, positions
 
 
+def joined(parts: Sequence[Found]) -> Found:
+    """In order of position. A key that a part lacks is null there."""
+    if len(parts) == 1:
+        return parts[0]
+    table = pl.concat([pl.DataFrame({**columns, "": at}) for columns, at in parts], how="diagonal_relaxed")
+    positions = table[""].to_numpy()
+    if (np.diff(positions) < 0).any():
+        table = table[positions.argsort(kind="stable")]
+    columns = table.rechunk().to_dict()
+    return columns, columns.pop("").to_numpy()
+
+
 def _spread(values: pl.Series, rows: Positions | slice, positions: Positions, size: int) -> pl.Series:
     """The values of `rows` at `positions`, with null for a message that did not have one."""
     if rows is _ALL:
@@ -85,21 +104,16 @@ def _before_first(stops: Mask) -> Lengths:
     return lengths
 
 
-def _text(windows: Windows, lengths: Lengths) -> pl.Series:
-    windows &= _KEEP[windows.shape[1]].take(lengths, axis=0)
-    return pl.Series(windows.view(f"S{windows.shape[1]}")[:, 0]).cast(pl.String, strict=False)
-
-
 def _strings(windows: Windows, wanted: bool) -> tuple[Lengths, None, pl.Series | None]:
     """A string stops at anything but plain ASCII. If that is not its closing quote, no exit fits."""
     lengths = _before_first((windows.view(np.int8) < ord(" ")) | (windows == ord('"')) | (windows == ord("\\")))
-    return lengths, None, _text(windows, lengths) if wanted else None
+    return lengths, None, ascii_column(windows, lengths) if wanted else None
 
 
 def _decimals(windows: Windows, wanted: bool) -> tuple[Lengths, Mask, pl.Series | None]:
     stops = (windows.view(np.int8) <= ord(" ")) | (windows == ord(",")) | (windows | 0x20 == ord("}"))  # also ]
     lengths = _before_first(stops)
-    text = _text(windows, lengths)
+    text = ascii_column(windows, lengths)
     valid = text.to_frame().select(_IS_DECIMAL).to_series().to_numpy()
     return lengths, valid, text.cast(pl.Float64, strict=False) if wanted else None
 
