@@ -216,6 +216,18 @@ def test_field_38_is_a_time_only_in_goflow2_v1():
     assert decode(first, second).flows["start"].to_list() == [NOON, None]
 
 
+def test_protobuf_addresses_and_fields_of_every_wire_type():
+    def flow(address, extra=b""):
+        return FlowMessage(type=4, packets=1, bytes=2**40, src_addr=address).SerializeToString() + extra
+
+    custom = b"\x81\x7d" + bytes(8) + b"\x85\x7d" + bytes(4) + b"\x82\x80\x01\x81\x01" + b"\xff" * 129
+    addresses = [bytes(10) + b"\xff\xff\n\0\0\1", b"\xfe\x80" + bytes(13) + b"\1", b"", b"\1\2\3"]
+    decoded = decode(*map(flow, addresses), flow(b"\n\0\0\2", custom), flow(b"", b"\x18" + b"\xff" * 11 + b"\1"))
+    assert decoded.flows["src_ip"].to_list() == ["10.0.0.1", "fe80::1", None, "10.0.0.2"]
+    assert set(decoded.flows["src_bytes"]) == {2**40}
+    assert [rejected[:2] for rejected in decoded.rejected] == [(3, "bad_value"), (5, "malformed")]
+
+
 def test_a_protobuf_length_of_123_is_not_taken_for_json():
     flow = {"type": 4, "packets": 1, "bytes": 60, "src_addr": b"\n\0\0\1", "dst_addr": b"\n\0\0\2"}
     message = with_length(FlowMessage(**flow, next_hop=bytes(103)).SerializeToString())

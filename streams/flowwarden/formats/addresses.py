@@ -17,11 +17,11 @@ _NOT_IPV4 = pl.first().str.contains(rf"^{_OCTET}\.{_OCTET}\.{_OCTET}\.{_OCTET}$"
 _GROUP = "[1-9a-f][0-9a-f]{0,3}"
 _RUN = f"{_GROUP}(?::(?:0:)?{_GROUP})*"
 _COUNTS = "|".join(f"(?:[^:]+:){{{left}}}(?::[^:]+){{1,{6 - left}}}" for left in range(1, 6))
-_PLAIN_IPV6 = pl.first().str.contains(f"^{_RUN}(?:::{_RUN})?$") & pl.first().str.contains(
-    f"^(?:(?:[^:]+:){{7}}[^:]+|{_COUNTS})$"
+_PLAIN_IPV6 = pl.first().str.contains(f"^(?:{_RUN}(?:::{_RUN})?|::)$") & pl.first().str.contains(
+    f"^(?:(?:[^:]+:){{7}}[^:]+|{_COUNTS}|::)$"
 )
 _FEW, _LONGEST, _MOST_KEPT = 200, 80, 2**14
-_MAPPED = bytes(10) + b"\xff\xff"
+MAPPED = bytes(10) + b"\xff\xff"
 
 
 class Addresses(NamedTuple):
@@ -35,8 +35,7 @@ def read_addresses(column: pl.Series) -> Addresses:
     ipv6, unreadable = np.zeros((2, len(text)), bool)
     rows = np.arange(len(text), dtype=np.uint32)
     if len(text) > _FEW or text.has_nulls():
-        ipv6 = text.eq_missing("::").to_numpy().copy()  # a whole column of these stands beside one of IPv4
-        rows = rows[text.to_frame().select(_NOT_IPV4).to_series().to_numpy() & ~ipv6]
+        rows = rows[text.to_frame().select(_NOT_IPV4).to_series().to_numpy()]
     if len(rows) > 4 * _FEW:
         ipv6[rows] = plain = text[rows].to_frame().select(_PLAIN_IPV6).to_series().to_numpy()
         rows = rows[~plain]
@@ -68,7 +67,7 @@ _remembered = lru_cache(_MOST_KEPT)(_canonical)
 
 @lru_cache(_MOST_KEPT)
 def ipv6_text(packed: bytes) -> str:
-    return socket.inet_ntoa(packed[12:]) if packed.startswith(_MAPPED) else socket.inet_ntop(socket.AF_INET6, packed)
+    return socket.inet_ntoa(packed[12:]) if packed.startswith(MAPPED) else socket.inet_ntop(socket.AF_INET6, packed)
 
 
 def ipv4_text(numbers: NDArray[np.uint32]) -> pl.Series:

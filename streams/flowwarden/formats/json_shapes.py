@@ -35,6 +35,8 @@ def column_of(values: Sequence[Any]) -> pl.Series:
     if first is None:
         first = next((value for value in values if value is not None), "")
     for dtype in _DTYPES.get(type(first), ()):
+        if dtype.is_float() and float not in map(type, values):
+            break  # integers too large for a column, which as floats would lose digits
         try:
             return pl.Series("", values, dtype)
         except (TypeError, OverflowError):

@@ -3,13 +3,13 @@
 import re
 from collections.abc import Iterator
 from functools import cache
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from flowwarden.formats.addresses import Addresses, ipv4_text, ipv6_text
+from flowwarden.formats.addresses import MAPPED, Addresses, ipv4_text, ipv6_text
 from flowwarden.formats.converter import Records
 from flowwarden.formats.declaration import Format
 from flowwarden.formats.numbers import Mask, Positions
@@ -38,15 +38,25 @@ Words = NDArray[np.uint64]
 Bytes = NDArray[np.uint8]
 
 
+class _Tables(NamedTuple):
+    slots: Positions  # by a field's first two bytes
+    wires: Bytes  # likewise
+    tag_ends: Positions  # by which of a field's first 16 bytes could end a varint
+    value_ends: Positions  # likewise, if the value is a varint
+
+
 @cache
-def _tables() -> tuple[Bytes, Bytes, Bytes]:
-    """By a field's first two bytes, its slot; by which of 16 bytes end a varint, where the first and second end."""
+def _tables() -> _Tables:
     first, second = np.arange(2**16) & 0xFF, np.arange(2**16) >> 8
-    slots = np.full(2**15, len(_TAGS), np.uint8)
+    tags = np.where(first < 128, first, first & 127 | second << 7)
+    slots = np.full(2**15, len(_TAGS))
     slots[_TAGS] = range(len(_TAGS))
     stops = np.arange(2**16, dtype=np.uint16)
-    tag_ends, value_ends = (np.bitwise_count(bits - 1 & ~bits) + 1 for bits in (stops, stops & stops - 1))
-    return slots[np.where(first < 128, first, first & 127 | second << 7)], tag_ends, value_ends
+    tag_ends, value_ends = (np.bitwise_count(it - 1 & ~it).astype(np.int64) + 1 for it in (stops, stops & stops - 1))
+    wires = np.where(tags < 8, 7, tags & 7).astype(np.uint8)
+    return _Tables(
+        slots[tags], wires, tag_ends, np.where((value_ends <= 16) & (value_ends - tag_ends <= 10), value_ends, _BROKEN)
+    )
 
 
 class ProtobufReader:
@@ -71,7 +81,7 @@ class ProtobufReader:
 
 def _walk(pieces: Packed) -> tuple[Positions, Mask]:
     """Where each wanted field's value is in each message (0 if absent), and which messages end where they should."""
-    slots, tag_ends, value_ends = _tables()
+    slots, wires, tag_ends, value_ends = _tables()
     head = pieces.windows(pieces.starts, 16)
     after = pieces.starts + tag_ends.take(_stops(head))
     bare = _is_type(head)
@@ -90,14 +100,14 @@ def _walk(pieces: Packed) -> tuple[Positions, Mask]:
             break
         window = pieces.windows(at, 16)
         stops, tags = _stops(window), window.view("<u2")[:, 0].astype(np.intp)
-        value = at + tag_ends.take(stops).astype(np.int64)
-        places[slots.take(tags) * np.int64(pieces.size) + rows] = value
+        value = at + tag_ends.take(stops)
+        places[slots.take(tags) * pieces.size + rows] = value
         at += value_ends.take(stops)
-        if len(other := np.flatnonzero((tags & 7 > 0) | (tags & 0xFF == 0) | (stops & stops - 1 == 0))):
-            wire, value = tags[other] & 7, value[other]
+        if (wire := wires.take(tags)).any():
+            other = np.flatnonzero(wire)
+            wire, value = wire[other], value[other]
             sized = at[other] + np.minimum(_varints(pieces, value), _BROKEN).view(np.int64)
-            fixed = value + np.where(wire == 0, _BROKEN, _FIXED_LENGTH.take(wire))
-            at[other] = np.where(wire == _LENGTH_DELIMITED, sized, fixed)
+            at[other] = np.where(wire == _LENGTH_DELIMITED, sized, value + _FIXED_LENGTH.take(wire))
     return places.reshape(-1, pieces.size), sound
 
 
@@ -139,16 +149,15 @@ def _addresses(pieces: Packed, at: Positions) -> Addresses:
     words = pieces.windows(at, 8).view("<u8")[:, 0] * (at > 0)
     lengths = words & 0xFF
     text = ipv4_text((words >> 8).astype(np.uint32).byteswap())
-    ipv6 = np.zeros(len(at), bool)
+    ipv6, unreadable = lengths == 16, (lengths != 4) & (lengths != 16) & (lengths != 0)
     if len(rows := np.flatnonzero(lengths != 4)):
-        packed = pieces.windows(at[rows] + 1, 16).view("V16")[:, 0].tolist()
-        others = [
-            ipv6_text(address) if length == 16 else f"{length} bytes" if length else None
-            for address, length in zip(packed, lengths[rows].tolist(), strict=True)
-        ]
-        ipv6[rows] = [":" in address if address else False for address in others]
+        packed = pieces.windows(at[rows] + 1, 16)
+        others: list[str | None] = list(map(ipv6_text, packed.view("V16")[:, 0].tolist()))
+        for row in np.flatnonzero(~ipv6[rows]).tolist():
+            others[row] = f"{length} bytes" if (length := lengths[rows[row]]) else None
+        ipv6[rows] &= packed[:, :12].copy().view("S12")[:, 0] != MAPPED
         text.scatter(rows, pl.Series(others, dtype=pl.String))
-    return Addresses(text, ipv6, (lengths != 4) & (lengths != 16) & (lengths != 0))
+    return Addresses(text, ipv6, unreadable)
 
 
 def split_delimited(data: bytes) -> tuple[list[bytes], int]:

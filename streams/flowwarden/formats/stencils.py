@@ -25,6 +25,7 @@ Lengths = NDArray[np.uint8]
 _ALL = slice(None)
 _POWERS = 10 ** np.arange(9, dtype=np.uint64)
 _MOST_AT_ONCE = 8192  # messages; with more, what one step loads has left the cache by the next
+_COMPARED_AT_ONCE = 2**18  # bytes, likewise
 _IS_DECIMAL = pl.first().str.contains(f"^{DECIMAL}$")
 
 
@@ -64,11 +65,10 @@ class Stencil(NamedTuple):
                 if slot.key and values is not None:
                     found[slot.key] = values, rows
             for text, following in slot.exits:
-                windows = pieces.windows(here, len(text))
-                if (text * len(here)).startswith(windows.data):
+                if _is_everywhere(pieces, here, text):
                     at[rows], reached[rows] = here + len(text), following
                     break
-                fits, rows = windows.view(f"S{len(text)}")[:, 0] == text, everyone[rows]
+                fits, rows = pieces.windows(here, len(text)).view(f"S{len(text)}")[:, 0] == text, everyone[rows]
                 at[going := rows[fits]], reached[going] = here[fits] + len(text), following
                 rows, here = rows[~fits], here[~fits]
         positions = np.flatnonzero(sound & (reached == len(self.slots)) & (at == pieces.ends))
@@ -76,11 +76,20 @@ class Stencil(NamedTuple):
         return columns | {key: _spread(*column, positions, pieces.size) for key, column in found.items()}, positions
 
 
+def _is_everywhere(pieces: Packed, at: Positions, text: bytes) -> bool:
+    step = min(_COMPARED_AT_ONCE // len(text), len(at))
+    expected, parts = text * step, (at[first : first + step] for first in range(0, len(at), step))
+    return all(expected.startswith(pieces.windows(part, len(text)).data) for part in parts)
+
+
 def joined(parts: Sequence[Found]) -> Found:
     """In order of position. A key that a part lacks is null there."""
     if len(parts) == 1:
         return parts[0]
-    table = pl.concat([pl.DataFrame({**columns, "": at}) for columns, at in parts], how="diagonal_relaxed")
+    tables = [pl.DataFrame({**columns, "": at}) for columns, at in parts]
+    table = pl.concat(
+        tables, how="vertical" if all(it.schema == tables[0].schema for it in tables) else "diagonal_relaxed"
+    )
     positions = table[""].to_numpy()
     if (np.diff(positions) < 0).any():
         table = table[positions.argsort(kind="stable")]
