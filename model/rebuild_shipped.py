@@ -19,7 +19,9 @@ from flowwarden_model.assembly import with_usual
 from flowwarden_model.model import BENIGN
 from flowwarden_model.site import baseline
 from flowwarden_model.site.budget import threshold_within
+from flowwarden_model.site.candidates import mutations
 from flowwarden_model.site.learning import fit_evidence
+from flowwarden_model.site.suspicion import failed
 from flowwarden_model.site.teacher import Evidence
 
 # Only sets whose terms allow it, each with the most benign flows to take. docs/model-card.md names the makers.
@@ -33,7 +35,20 @@ SOURCES = {
 ATTACKS_OF_A_SOURCE = 1000
 # Westermo labels all traffic during these events, and not only the attacker's.
 NOT_ATTACKS = ("BAD-MISCONF", "BAD-MISCONF-DUPLICATION", "BAD-MITM")
-BUDGET = 0.001
+BUDGET = 0.002
+
+
+def widened(normal: pl.DataFrame, random: np.random.Generator) -> pl.DataFrame:
+    """Add answered flows with other ports and sizes: what is unfamiliar here may be everyday elsewhere."""
+    answered = normal.filter(~failed(normal), pl.col("dst_packets") > 0)
+    varied = mutations(mutations(answered, normal, random), normal, random)
+    return pl.concat([normal, baseline.weighted(varied.filter(~failed(varied)))], how="diagonal")
+
+
+def blanked(flows: pl.DataFrame, random: np.random.Generator) -> pl.DataFrame:
+    """Leave out some of the fields that exporters may lack."""
+    kept = {name: pl.Series(random.random(flows.height) > 0.25) for name in ("duration", "tcp_flags", "src_port")}
+    return flows.with_columns(pl.when(keep).then(pl.col(name)).alias(name) for name, keep in kept.items())
 
 
 def main(folder: Path) -> None:
@@ -46,11 +61,11 @@ def main(folder: Path) -> None:
         benign.append(flows.filter(label=BENIGN).head(most))
         attacks.append(flows.filter(~pl.col("label").is_in([BENIGN, *NOT_ATTACKS])).head(ATTACKS_OF_A_SOURCE))
     normal, suspects = pl.concat(benign), pl.concat(attacks)
-    held = normal.gather_every(5)
-    training = normal.filter(np.arange(normal.height) % 5 > 0)
+    random, is_held = np.random.default_rng(0), np.arange(normal.height) % 5 == 0
+    training, held = (blanked(widened(normal.filter(rows), random), random) for rows in (~is_held, is_held))
 
-    evidence = Evidence(training, normal.clear().with_columns(attack=True), suspects)
-    model = fit_evidence(evidence, BUDGET, np.random.default_rng(0))
+    evidence = Evidence(training, normal.clear().with_columns(attack=True), blanked(suspects, random))
+    model = fit_evidence(evidence, BUDGET, random)
     threshold = threshold_within(model.score(held).score, np.ones(held.height), BUDGET)
     provenance = {"method": "shipped", "data": list(SOURCES), "benign": normal.height, "attacks": suspects.height}
     model = with_usual(replace(model, threshold=threshold, provenance=provenance), normal)

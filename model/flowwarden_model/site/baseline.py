@@ -14,8 +14,8 @@ from flowwarden_model.site.suspicion import failed
 # One client's use of one service counts for at most this share of the baseline.
 MOST_SHARE = 0.02
 _MOST_HELD = 2_000_000
-_SCAN_TARGETS = _VAIN_CALLS = 20
-_MOSTLY, _VAIN_SHARE, _MOST_FAILING = 0.8, 0.01, 0.1
+_SCAN_TARGETS, _VAIN_CALLS = 20, 10
+_MOSTLY, _VAIN_SHARE, _MOST_FAILING = 0.8, 0.02, 0.1
 _HELD_BACK_EVERY = 5
 _RUN, _MOST_RUNS = 25, 2000
 
@@ -68,10 +68,11 @@ def failing(flows: pl.DataFrame) -> NDArray[np.bool_]:
     targets = pl.struct("server", "service").hash().filter(failure).n_unique()
     scans = ((targets >= _SCAN_TARGETS) & (failure.mean() > 0.5)).over("client")
     strays = (failure.mean() > _MOSTLY).over("client")
-    # Any network has a few programs that call a dead server now and then.
-    calls = ((failure.mean() > _MOSTLY) & (pl.len() >= _VAIN_CALLS) & (pl.col("share").sum() >= _VAIN_SHARE)).over(call)
+    vain = ((failure.mean() > _MOSTLY) & (pl.len() >= _VAIN_CALLS)).over(call)
+    # Any network has programs that call a dead server now and then, so a client must do a lot of it.
+    calls = pl.col("vain") & (pl.col("share").filter("vain").sum() >= _VAIN_SHARE).over("client")
     weights = flows.get_column("weight").to_numpy()
-    ends = parties(flows).with_columns(failed=failed(flows), share=weights / weights.sum())
+    ends = parties(flows).with_columns(failed=failed(flows), share=weights / weights.sum()).with_columns(vain=vain)
     rules = (rule & failure & pl.col("client").is_not_null() for rule in (scans, strays, calls))
     scan, *others = (ends.select(rule).to_series().to_numpy() for rule in rules)
     # In greater numbers these are the internet's background, or a sensor that sees one direction. Alerts would flood.

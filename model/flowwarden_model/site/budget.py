@@ -6,7 +6,7 @@ from flowwarden_model.site.space import Vector
 
 
 def threshold_within(scores: Vector, weights: Vector, budget: float) -> float:
-    """The lowest score that a new flow like these exceeds with a chance of `budget`; if they are too few, the highest."""
+    """The score that a new flow like these exceeds with a chance of `budget`; if they are too few, the highest."""
     order = np.argsort(-scores)
     # The new flow counts as one more of them, and may be the highest.
     allowed = budget * (len(scores) + 1) - 1

@@ -14,6 +14,7 @@ from flowwarden_model.model import BENIGN
 from flowwarden_model.site.baseline import parties
 from flowwarden_model.site.propagation import DOUBT, propagate, similarity_graph
 from flowwarden_model.site.space import Cells, place, thin
+from flowwarden_model.site.suspicion import failed
 
 _TWIN = 0.2
 _ENOUGH_TO_SPREAD = 10
@@ -55,6 +56,19 @@ def review(site: pl.DataFrame, labelled: pl.DataFrame, random: np.random.Generat
     if attack.sum() < _ENOUGH_TO_SPREAD:
         return Review(doubted, twins)
     return Review(doubted, twins | _spread(points[cells.first], cells.total(), marked, attack, random)[cells.of])
+
+
+def cleared(flows: pl.DataFrame, labelled: pl.DataFrame) -> NDArray[np.bool_]:
+    """The flows that a benign label vouches for, as when an incident is marked wrong, unless another accuses them.
+
+    A label speaks for its client, server and service. One on a failed connection speaks for the rest of that scan.
+    """
+    ends, marks = (parties(table).with_columns(failed=failed(table)) for table in (flows, labelled))
+    benign, found = labelled.get_column("label") == BENIGN, np.zeros(flows.height, bool)
+    for key in (("client", "server", "service"), ("client", "server", "failed"), ("client", "service", "failed")):
+        vouched = marks.filter(benign, "failed" if "failed" in key else True).join(marks.filter(~benign), key, "anti")
+        found[ends.with_row_index().join(vouched, key, "semi").get_column("index").to_numpy()] = True
+    return found
 
 
 def _spread(

@@ -15,14 +15,14 @@ from flowwarden_model.model import BENIGN, Model
 from flowwarden_model.site import baseline
 from flowwarden_model.site.budget import threshold_within
 from flowwarden_model.site.candidates import archetypes
-from flowwarden_model.site.labelling import review
+from flowwarden_model.site.labelling import cleared, review
 from flowwarden_model.site.lessons import lessons
 from flowwarden_model.site.space import Cells, place
 from flowwarden_model.site.teacher import Evidence
 from flowwarden_model.training import Rows, Schedule, fit_network
 from flowwarden_model.views import one_way
 
-ARCHITECTURE = Architecture((64, 48), hops=2, activation="relu6")
+ARCHITECTURE = Architecture((48, 32, 24), hops=2, activation="relu6")
 LEAST_FLOWS = 100
 MOST_FLOWS = 250_000
 MOST_LABELS = 20_000
@@ -66,10 +66,11 @@ def learn_site(
     """`flows` are taken to be mostly normal, whatever their labels. At most `budget` of such flows will alert."""
     random = np.random.default_rng(seed)
     flows = _enough(baseline.weighted(flows), "")
+    in_incidents = in_incidents & ~cleared(flows, labelled)
     incidents = flows.filter(in_incidents)
     flows = _enough(baseline.thinned(flows.filter(~in_incidents), MOST_FLOWS, random), " once incidents are left out")
     labelled = labelled.sample(min(labelled.height, MOST_LABELS), seed=seed)
-    failing = baseline.failing(flows)
+    failing = baseline.failing(flows) & ~cleared(flows, labelled)
     reviewed = review(flows, labelled, random)
     normal = _enough(
         flows.filter(~failing & ~reviewed.tainted), " once failed connections and labelled attacks are left out"
@@ -121,7 +122,7 @@ def fit_evidence(evidence: Evidence, budget: float, random: np.random.Generator)
     parts = [lessons(view, share, int(part * effort * _LESSONS), random) for view, part in views]
     rows = Rows(np.concatenate([part.x for part in parts]), np.concatenate([part.y for part in parts]))
     seed = int(random.integers(2**31))
-    schedule = Schedule(epochs=1, min_steps=int(effort * _STEPS), batch_size=_BATCH, learning_rate=0.01, muon_rate=0.08)
+    schedule = Schedule(epochs=1, min_steps=int(effort * _STEPS), batch_size=_BATCH, learning_rate=0.01, muon_rate=0.05)
     network = fit_network(rows, architecture=ARCHITECTURE, schedule=schedule, seed=seed)
     clear = random.permutation(np.flatnonzero(np.abs(rows.y - 0.5) > 0.3))[:_OPINION_ROWS]
     return Model(network, ensemble=fit_ensemble(rows.x[clear], rows.y[clear] > 0.5, seed))

@@ -10,13 +10,13 @@ from flowwarden_model.site.teacher import Evidence, Teacher
 from flowwarden_model.training import Rows
 
 # Shares of the lessons.
-_OWN, _MUTATED, _ARCHETYPES, _SUSPECTS, _LABELLED = 0.3, 0.35, 0.35, 0.02, 0.12
+_OWN, _MUTATED, _ARCHETYPES, _SUSPECTS, _LABELLED = 0.25, 0.5, 0.25, 0.02, 0.12
 _MOST_COPIES = 200
 # What the teacher's trees tell the site's flows from.
 _CONTRAST, _CONTRAST_MUTATED, _CONTRAST_SUSPECTS = 24_000, 0.25, 0.1
 # A drawn flow is likelier an attack than a site's flow in the same place. So where drawn flows crowd, scores rise.
-_DRAWN_LOG_ODDS = 1.0
-_SUSPECT_LOG_ODDS = 2.0
+_DRAWN_LOG_ODDS = 0.3
+_SUSPECT_LOG_ODDS = 1.5
 
 
 def lessons(evidence: Evidence, flagged_share: float, count: int, random: np.random.Generator) -> Rows:

@@ -60,41 +60,36 @@ class Teacher:
         self._trees.set_params(random_state=random.integers(2**31)).fit(*_against(own, place(drawn)))
         self._imbalance = np.log(len(drawn) / len(own))
 
-        # A flow of the site is judged as a new one would be: without itself.
-        others = np.maximum(counts - 1, 0) ** _TEMPER * (mass == counts**_TEMPER)
-        crowd = np.maximum(self._crowd(centres) - mass + others, 0)
-        odds = self._unlabelled_odds(centres, crowd, normal[cells.first[kept]])
         self._forest = None
         if attack.any():
-            self._forest = RandomForestClassifier(
-                60, max_features=0.25, oob_score=True, random_state=random.integers(2**31)
-            ).fit(
+            self._forest = RandomForestClassifier(60, max_features=0.25, random_state=random.integers(2**31)).fit(
                 *_against(self._centres, self._attacks),
                 np.concatenate([self._mass, np.full(len(self._attacks), _LABEL_WEIGHT)]),
             )
-            odds = self._with_labels(odds, centres, self._forest.oob_decision_function_[: len(centres), 1])
+
+        # A flow of the site is judged as a new one would be: without itself.
+        others = np.maximum(counts - 1, 0) ** _TEMPER * (mass == counts**_TEMPER)
+        crowd = np.maximum(self._crowd(centres) - mass + others, 0)
+        odds = self._odds(centres, crowd, normal[cells.first[kept]])
         level = np.quantile(odds, 1 - flagged_share, weights=mass ** (1 / _TEMPER), method="inverted_cdf")
         # On a network of clockwork devices that level would call any change an attack, and on a motley one, none.
         self._level = float(np.clip(level, *_LEVELS))
 
     def log_odds(self, flows: pl.DataFrame, features: Matrix) -> Vector:
         points = place(features)
-        odds = self._unlabelled_odds(points, self._crowd(points), flows)
-        if self._forest is not None:
-            odds = self._with_labels(odds, points, self._forest.predict_proba(points)[:, 1])
-        return odds - self._level
+        return self._odds(points, self._crowd(points), flows) - self._level
 
     def _crowd(self, points: Matrix) -> Vector:
         return density(points, self._centres, self._mass, _WIDTH)
 
-    def _unlabelled_odds(self, points: Matrix, crowd: Vector, flows: pl.DataFrame) -> Vector:
+    def _odds(self, points: Matrix, crowd: Vector, flows: pl.DataFrame) -> Vector:
         likeness = self._trees.decision_function(points) - self._imbalance
         # Every network has harmless flows that are like no other, so being further out than the rest adds little.
         novelty = -np.log1p(crowd) - _FAR * np.log(crowd + 1e-5)
         odds: Vector = (prior_log_odds(flows) + novelty + likeness) / _SOFTNESS
-        return odds
-
-    def _with_labels(self, odds: Vector, points: Matrix, votes: Vector) -> Vector:
+        if self._forest is None:
+            return odds
+        votes = self._forest.predict_proba(points)[:, 1]
         company = density(points, self._attacks, np.ones(len(self._attacks)), _WIDTH)
         by_labels = np.log((1 + 50 * votes) / (1 - votes / 1.02)) + 0.3 * np.log1p(1000 * company)
         combined: Vector = (_BESIDE_LABELS * odds + by_labels) / _SOFTNESS

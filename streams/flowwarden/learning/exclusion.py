@@ -8,7 +8,6 @@ from flowwarden.flow import FLOW_SCHEMA
 from flowwarden.incidents import incident_mask
 from flowwarden.incidents.rules import FLAGGED
 from flowwarden.settings import Settings
-from flowwarden_model.model import BENIGN
 from flowwarden_model.replies import Headers
 from flowwarden_model.site.baseline import parties
 
@@ -35,19 +34,13 @@ def reported_incidents(settings: Settings) -> pl.DataFrame:
     return table.with_columns(pl.col("first", "last").str.to_datetime("%+", strict=False).cast(FLOW_SCHEMA["start"]))
 
 
-def in_incidents(
-    flows: pl.DataFrame, labelled: pl.DataFrame, settings: Settings, reported: pl.DataFrame | None = None
-) -> pl.Series:
-    """A benign label clears its client's flows to the same server or service: that incident was marked wrong."""
-    ends = parties(flows).with_columns(flows["start"], port=Headers(flows).service_port)
+def in_incidents(flows: pl.DataFrame, settings: Settings, reported: pl.DataFrame | None = None) -> pl.Series:
+    """Those that `flows` themselves show, and any that were `reported`."""
     found = incident_mask(flows, settings)
-    if reported is not None:
-        found = found.scatter(_matching(ends.with_row_index(), reported), True)
-    cleared, accused = (parties(labelled.filter((pl.col("label") == BENIGN) == side)) for side in (True, False))
-    for key in (("client", "server"), ("client", "service")):
-        pairs = cleared.join(accused, key, how="anti").drop_nulls(key).select(pl.struct(key).hash()).to_series()
-        found &= ~ends.select(pl.struct(key).hash()).to_series().is_in(pairs.implode())
-    return found
+    if reported is None:
+        return found
+    ends = parties(flows).with_columns(flows["start"], port=Headers(flows).service_port)
+    return found.scatter(_matching(ends.with_row_index(), reported), True)
 
 
 def _matching(ends: pl.DataFrame, incidents: pl.DataFrame) -> pl.Series:

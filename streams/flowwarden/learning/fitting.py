@@ -23,7 +23,7 @@ def fit(
     flows: pl.DataFrame, labelled: pl.DataFrame, settings: Settings, seed: int = 0, reported: pl.DataFrame | None = None
 ) -> Learned:
     with as_user_error():
-        incidents = in_incidents(flows, labelled, settings, reported).to_numpy()
+        incidents = in_incidents(flows, settings, reported).to_numpy()
         return learn_site(flows, labelled, incidents, settings.alert_budget, seed)
 
 

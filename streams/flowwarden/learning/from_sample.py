@@ -3,6 +3,8 @@
 import os
 import pickle
 import sys
+import threading
+import time
 
 import numpy as np
 
@@ -30,7 +32,14 @@ def main(settings: Settings, offset: int) -> None:
     sys.stdout.buffer.write(learned.model.to_bytes())
 
 
+def _end_with(parent: int) -> None:
+    while os.getppid() == parent:
+        time.sleep(1)
+    os._exit(1)
+
+
 if __name__ == "__main__":
+    threading.Thread(target=_end_with, args=(os.getppid(),), daemon=True).start()
     os.nice(5)
     try:
         main(*pickle.load(sys.stdin.buffer))
