@@ -80,6 +80,12 @@ def test_containers(compress, save):
         assert_frame_equal(read(save(compress(content))), flows)
 
 
+@pytest.mark.parametrize("indent", [None, 1])
+def test_a_wrapped_array_may_be_longer_than_a_record(indent, save):
+    content = json.dumps({"site": "a", "flows": [GOFLOW2] * 400, "count": 400}, indent=indent)
+    assert read(save(content), max_message_bytes=2048).height == 400
+
+
 @pytest.mark.parametrize("format", ["goflow2", "zeek-tsv", "goflow2-protobuf", "array"])
 def test_records_that_straddle_blocks(format, save, monkeypatch):
     flows = records.varied_flows(60)
@@ -126,11 +132,12 @@ def test_a_bad_row_is_reported_and_the_rest_is_read(content, cause, save, capsys
     [
         ("SrcAddr,DstAddr,Sport,Dport,Dur,Proto\n", "saw 'SrcAddr'.*nearest format is argus, which also needs"),
         (CSV.encode("utf-16"), "save it as UTF-8"),
+        (b"[" * 5000, "nested 1,000 levels"),
         (b"PAR1 and no more", "unreadable Parquet"),
         (gzip.compress(b"\n" * 2**25, 9), "max_gzip_ratio"),
         ("1,2,4,7,8,11,12\n0,1,6,0,0,1,1\n", "unknown format"),
     ],
-    ids=range(5),
+    ids=range(6),
 )
 def test_a_file_that_cannot_be_read_names_the_cause(content, cause, save):
     with pytest.raises(UserError, match=cause):

@@ -57,6 +57,8 @@ def wrapped(times):
         (ONE[:-20], "malformed"),
         (gzip.compress(ONE)[:-12], "malformed"),
         (b"\x08\x04\x32\x7f\x01", "malformed"),
+        (b"\x08\x04", "bad_value"),
+        (b"ab,cd\n" * 50_000, "unknown_format"),
         (b"\x00\x01\x02", "unknown_format"),
         (b"hello", "unknown_format"),
         (b"42", "unknown_format"),

@@ -18,7 +18,10 @@ from flowwarden.formats.protobuf import looks_like_protobuf, split_delimited
 
 _JSON_LINE = re.compile(rb'(?m)^[ \t]?\{\s*".*\}[ \t]*\r?$')
 _JSON_START = re.compile(rb'(?:.*\n){0,3}?\s*(\{\s*["}]|\[\s*[\[{\]])')
-_BETWEEN = re.compile(r"[\s,\[\]]*")
+# An object whose first list holds the records, and what closes it.
+_WRAPPER = re.compile(rb'\s*\{[^{]*?"\s*:\s*\[(?=\s*\{)')
+_BETWEEN = re.compile(r'(?:\]\s*+(?:,\s*+"[^{}]*+)?\}|[\s,\[\]])*+')
+_TOO_DEEP = re.compile(rb"\s*(?:\[\s*){1000}")
 _NEXT_OBJECT = re.compile(r"\}[\s,\[\]]*(?=\{)|\n(?=[{\[])|\n(?!\s)(?=.*\Z)")
 _SNIFFED = 65536
 
@@ -34,7 +37,8 @@ def messages_in(source: Source, longest: int) -> Iterator[Messages] | None:
     if looks_like_protobuf(head):
         return _protobuf(source, longest)
     start = _JSON_START.match(head)
-    if is_hex_dump(head.partition(b"\n")[0]) or (_JSON_LINE.search(head) and not (start and b"[" in start[1])):
+    whole_lines = head if head == source.head else head.rpartition(b"\n")[0]
+    if is_hex_dump(head.partition(b"\n")[0]) or (_JSON_LINE.search(whole_lines) and not (start and b"[" in start[1])):
         return _lines(source)
     return _document(source, longest) if start else None
 
@@ -68,9 +72,14 @@ def _protobuf(source: Source, longest: int) -> Iterator[Messages]:
 
 def _document(source: Source, longest: int) -> Iterator[Messages]:
     """The objects of arrays of any size, or objects in a row, however they are spread over lines."""
-    rest, line = b"", 1
+    if _TOO_DEEP.match(source.head):
+        raise UserError(f"{source.name}: the JSON is nested 1,000 levels deep, or more")
+    rest, line, opening = b"", 1, 0
+    if len(source.head) > longest and (wrapper := _WRAPPER.match(source.head, 0, _SNIFFED)):
+        is_one_record = _objects_one_by_one(source.head[:longest], longest + 1)[0]
+        opening, line = (0, 1) if is_one_record else (wrapper.end(), 1 + wrapper[0].count(b"\n"))
     for block in source.blocks():
-        rest += block
+        rest, opening = rest + block[opening:], 0
         spans, end = _whole_objects(rest) or _objects_one_by_one(rest, longest)
         yield _located(rest, spans, line)
         line, rest = line + rest.count(b"\n", 0, end), rest[end:]

@@ -130,10 +130,10 @@ class Converter:
 
 
 def _refuse_empty(draft: Draft) -> None:
-    empty = np.isnan(draft["src_packets"])
+    empty = ~(draft["src_packets"] > 0)
     if empty.any():
         for field in (*_COUNTS, "protocol", "dst_port"):
-            empty &= np.isnan(draft[field])
+            empty &= ~(draft[field] > 0)
         for row in np.flatnonzero(empty).tolist():
             draft.faults.setdefault(row, "it has no packets, bytes, protocol or port")
 

@@ -21,6 +21,7 @@ from flowwarden.settings.formats import FormatSettings
 
 MOST_ENVELOPES = 6
 MOST_RECORDS = 100_000  # in one message
+_MOST_FAILURES = 1000  # in one message, which is rejected whole, so that its other records need no look
 _MOST_READERS = 32  # each takes a pass over what is left of the batch
 is_hex_dump = re.compile(rb"(?:[0-9a-f]{2}){0,3}080[1-4](?:[0-9a-f]{2}){8,}+\s*").fullmatch
 _is_json = re.compile(rb"(?:\xef\xbb\xbf)?\s*[{\[]").match
@@ -75,6 +76,7 @@ class _Batch:
         self._objects: dict[str, tuple[Format, list[tuple[dict[str, Any], int, int]]]] = {}
         self._rows: dict[Layout, list[tuple[bytes, int, int]]] = defaultdict(list)
         self._next_index: dict[int, int] = defaultdict(lambda: 1)
+        self._failures: dict[int, int] = defaultdict(int)
         self._expanded: dict[int, int] = defaultdict(int)
 
     def admit(self, messages: Sequence[bytes | None] | Packed) -> Pieces:
@@ -103,7 +105,8 @@ class _Batch:
         while at < pieces.data.size:
             message, index = int(pieces.message[at]), int(pieces.index[at])
             try:
-                found = self._examine(pieces.data.message(at), message, index)
+                given_up = self._failures[message] >= _MOST_FAILURES
+                found = [] if given_up else self._examine(pieces.data.message(at), message, index)
                 if isinstance(found, list):
                     indexes += self._indexes(message, index, len(found))
                     inner += found
@@ -113,6 +116,7 @@ class _Batch:
                     pieces, at = self._run(found, pieces.take(slice(at, None))), -1
             except UnreadableError as error:
                 self.outcome.reject(message, index, error.reason, error.detail)
+                self._failures[message] += 1
             at += 1
         return Pieces(Packed.of(inner), np.array(messages, np.int64), np.array(indexes, np.int64))
 
