@@ -10,6 +10,7 @@ from attack_traffic import Traffic, mixed
 from flowwarden.files import FlowFiles
 from flowwarden.incidents import find_incidents
 from flowwarden.incidents.detector import Detector
+from flowwarden.incidents.pace import Pace
 from flowwarden.incidents.shard import Shard
 from flowwarden.incidents.summary import Summariser
 from flowwarden.settings import Settings
@@ -220,3 +221,9 @@ def test_what_is_shed_at_a_limit_is_counted():
     assert len(detector.final_documents()) == 2
     detector.observe(traffic.flows(traffic.times(3000, 10), traffic.outside(3000), traffic.outside(3000), 80))
     assert +detector.shed == {"incident_limit": 150, "evidence_limit": 3000 - 750}
+
+
+def test_only_a_lasting_backlog_slows_the_rounds():
+    pace = Pace()
+    lags = [0, *[10**6] * 8, 0, 10**6]
+    assert [second for second, lag in enumerate(lags) if not pace.is_due(lag, second)] == [3, 4, 5, 7, 8]

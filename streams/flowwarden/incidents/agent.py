@@ -4,7 +4,7 @@ import contextlib
 import itertools
 import logging
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import msgspec
 import polars as pl
@@ -16,6 +16,7 @@ from flowwarden.broker import clients
 from flowwarden.broker.sender import Outgoing
 from flowwarden.decisions import DecisionFeed
 from flowwarden.fetching import Batch, Partition
+from flowwarden.incidents.pace import Pace
 from flowwarden.incidents.shard import Shard
 from flowwarden.incidents.tap import SummaryTap
 from flowwarden.incidents.topics import state_topic, summary_topic, topics
@@ -39,14 +40,17 @@ def attach(parts: Parts) -> None:
         for reason in ("no_address_or_time", "evidence_limit", "incident_limit"):
             metrics.SHED.labels(reason)
         name = summary_topic(settings)
-        parts.sources.append(Source(parts.app, settings, name, [name], Merging(settings, parts.decisions)))
+        flows = parts.sources[0].reader
+        merging = Merging(settings, parts.decisions, lambda: sum(flows.lag.values()))
+        parts.sources.append(Source(parts.app, settings, name, [name], merging))
 
 
 class Merging:
-    def __init__(self, settings: Settings, decisions: DecisionFeed) -> None:
+    def __init__(self, settings: Settings, decisions: DecisionFeed, flow_lag: Callable[[], int]) -> None:
         self._settings = settings
         self._outlet = IncidentOutlet(settings, decisions)
         self._shards: dict[int, Shard] = {}
+        self._flow_lag, self._pace = flow_lag, Pace()
 
     def assigned(self, partitions: Sequence[Partition]) -> None:
         numbers = [number for _, number in partitions]
@@ -67,6 +71,8 @@ class Merging:
             self._merge(message.partition, message.offset, message.value)
 
     def drain(self) -> list[Outgoing]:
+        if not self._pace.is_due(self._flow_lag(), time.monotonic()):
+            return []
         outgoing = []
         for number, shard in self._shards.items():
             documents, records = shard.step(time.time())

@@ -39,7 +39,8 @@ class Detector:
         kept = flows if (known := usable(flows)).all() else flows.filter(known)
         self.shed["no_address_or_time"] += flows.height - kept.height
         for summary in self._summariser.summarise(kept, trusted):
-            self.merge(summary)
+            # As in the stream. It also copies the examples' texts, which would keep their whole table in memory.
+            self.merge(Summary.from_bytes(summary.to_bytes()))
 
     def merge(self, summary: Summary, now: float = 0) -> None:
         for kind, tallies in summary.pools.items():

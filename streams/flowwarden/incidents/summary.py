@@ -114,7 +114,7 @@ def shortened(flows: pl.DataFrame) -> pl.DataFrame:
 def _repetitive(rows: Rows) -> bool:
     """Summing costs more than it saves unless most rows repeat, as they do in a flood from one host."""
     keys = np.sort(tally_keys({name: column[:2048] for name, column in rows.items()}))
-    return len(keys) >= 256 and 2 * int(np.count_nonzero(keys[1:] != keys[:-1])) < len(keys)
+    return len(keys) >= 256 and 4 * int(np.count_nonzero(keys[1:] != keys[:-1])) < len(keys)
 
 
 def _summed(rows: Rows) -> Rows:
