@@ -52,7 +52,7 @@ def timed(call):
 def recipe(task, seed, full, **changes):
     """What `flowwarden train` does with a table, but for `changes` to its plan."""
     plan = replace(TABLE_PLAN, seed=seed, device="cpu", **changes)
-    encodings = TableRecipe(fit_encodings(task.train.drop("label"), plan.spans))
+    encodings = TableRecipe(fit_encodings(task.train.drop("label")))
     model, seconds = timed(partial(fit_model, task.train, task.train["label"], encodings, plan))
     more = {"validation_accuracy": model.provenance["validation"]["accuracy"], "model": model.to_bytes()}
     return figures(task, model.score(task.test).class_index, seconds) | more
@@ -100,7 +100,7 @@ def add_speeds(task, runs):
 
 def _standardised(task):
     """One input for each number (logged) and for each category."""
-    encodings = TableRecipe(fit_encodings(task.train.drop("label"), spans=1))
+    encodings = TableRecipe(fit_encodings(task.train.drop("label")))
     train, test = encodings.features(task.train), encodings.features(task.test)
     centre, scale = standardisation(train)
     return (np.ascontiguousarray((x - centre) * scale, np.float32) for x in (train, test))

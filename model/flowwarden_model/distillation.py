@@ -104,7 +104,7 @@ def _mutated(table: pl.DataFrame, rows: Positions, random: np.random.Generator) 
 
 
 def _strangeness(x: Matrix, benign_chances: Chances, selves: Matrix, real: int) -> Chances:
-    """Negative selection: the distance to the nearest benign row, with the trees' doubt. The first `real` set a floor."""
+    """Negative selection: distance to the nearest benign row, with the trees' doubt. The first `real` set a floor."""
     distances = pairwise_distances_argmin_min(x, selves)[1]
     distances += 0.1 * distances[:real].mean() + 1e-3
     strangeness: Chances = _DISTANCE_WEIGHT * np.log(distances) - logit(benign_chances.clip(1e-9, 1 - 1e-9))

@@ -47,21 +47,22 @@ def fit_model(table: pl.DataFrame, names: pl.Series, recipe: Recipe, plan: Plan,
     # The split comes first, so that both views of a connection fall on the same side of it.
     held = held_back(y, VALIDATION_SHARE if len(y) >= _FEWEST_TO_VALIDATE else 0, plan.seed)
     table, y, held = _with_views(table, y, held, recipe)
+    training = table.filter(~held)
     if isinstance(recipe, TableRecipe) and plan.cuts:
-        recipe = with_cuts(recipe, table.filter(~held), y[~held], plan.cuts, plan.seed)
-    rows = Rows(recipe.features(table.filter(~held)), y[~held])
+        recipe = with_cuts(recipe, training, y[~held], plan.cuts, plan.seed)
     validation = Rows(recipe.features(table.filter(held)), y[held]) if held.any() else None
 
     network = ensemble = None
     if plan.second_opinion or plan.architecture is None:
-        ensemble = fit_ensemble(rows.x, rows.y > 0, plan.seed)
+        ensemble = fit_ensemble(recipe.features(training), y[~held] > 0, plan.seed)
     if plan.architecture is not None:
+        targets = np.eye(len(classes))[y[~held]]
         if plan.distil:
             say("labelling made-up rows with boosted trees")
             unseen = table.filter(held & (y == 0))
-            made, targets = taught_rows(table.filter(~held), rows.y, recipe, unseen, plan.novelty, plan.seed)
-            x = np.concatenate([rows.x, recipe.features(made)])
-            rows = Rows(x, np.concatenate([np.eye(len(classes))[rows.y], targets]))
+            made, taught = taught_rows(training, y[~held], recipe, unseen, plan.novelty, plan.seed)
+            training, targets = pl.concat([training, made]), np.concatenate([targets, taught])
+        rows = Rows(recipe.features(training), targets)
         network = _network(rows, validation, plan.architecture, replace(plan, device=device), say)
     elif ensemble is None:
         raise ModelError("an ensemble needs at least 10 benign rows and 10 attacks")

@@ -133,10 +133,12 @@ class Network:
     def check(self, inputs: int, classes: int) -> None:
         sizes = (inputs, *self.architecture.widths, classes)
         shapes = (inputs, inputs), (sizes[1], inputs), (2, inputs)
-        expected = {name: shape for name, shape in zip(_OPTIONAL, shapes, strict=True) if name in self.to_arrays()}
+        arrays = self.to_arrays()
+        expected: dict[str, tuple[int, ...]] = {
+            name: shape for name, shape in zip(_OPTIONAL, shapes, strict=True) if name in arrays
+        }
         for depth, (before, after) in enumerate(pairwise(sizes)):
             expected |= {f"weight.{depth}": (after, before), f"bias.{depth}": (after,)}
-        arrays = self.to_arrays()
         if min(sizes) < 1 or {name: array.shape for name, array in arrays.items()} != expected:
             raise ModelError(f"the network's layers do not have the sizes {sizes} that its recipe and classes need")
         # The bound also refuses NaN, and keeps every sum finite.

@@ -137,7 +137,7 @@ class Model:
     def from_bytes(cls, data: bytes) -> Self:
         described, tensors = unpack(data)
         model = cls(
-            network=described.architecture and Network.from_arrays(tensors, described.architecture),
+            network=Network.from_arrays(tensors, described.architecture) if described.architecture else None,
             recipe=described.recipe,
             classes=described.classes,
             threshold=described.threshold,

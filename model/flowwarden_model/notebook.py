@@ -72,7 +72,7 @@ def fit(
         unread = _unread(table, labels.name, _several(ignore), _several(keep))
         if unread:
             say("not read: " + ", ".join(f"{name.strip()} ({reason})" for name, reason in unread.items()))
-        recipe = TableRecipe(fit_encodings(table.drop(unread), plan.spans), labels.name or None, benign)
+        recipe = TableRecipe(fit_encodings(table.drop(unread)), labels.name or None, benign)
     return fit_model(table, class_names(labels, benign), recipe, plan, say)
 
 
@@ -102,10 +102,11 @@ def _table(data: Data) -> pl.DataFrame:
 
 def _for_model(model: Model, data: Data) -> pl.DataFrame:
     table = _table(data)
-    if not model.columns:
+    if not isinstance(model.recipe, TableRecipe):
         return _flows(table)
     if isinstance(data, np.ndarray) and table.width == len(model.columns) and model.columns[0] not in table.columns:
         table.columns = list(model.columns)
+    model.recipe.select(table)  # a table of another kind is refused for its columns, before its labels are sought
     return table
 
 

@@ -35,7 +35,7 @@ def optimisers_for(module: nn.Module, adam_rate: float, muon_rate: float) -> lis
     graphs = [block.mg for block in blocks if block.mg is not None]
     dense: list[Tensor] = [block.dense.weight for block in blocks if muon_rate]
     taken = {*graphs, *dense}
-    groups = [
+    groups: list[dict[str, Any]] = [
         {"params": [parameter for parameter in module.parameters() if parameter not in taken]},
         *({"params": [mg], "lr": adam_rate * min(1, _GRAPH_NODES_AT_FULL_RATE / len(mg))} for mg in graphs),
     ]

@@ -13,14 +13,10 @@ SCHEDULE = Schedule(epochs=8, batch_size=1024, muon_rate=0.035)
 
 @dataclass(frozen=True)
 class Plan:
-    """With no architecture the model is a selective ensemble alone.
-
-    Each number of a table is cut into `spans` at its quantiles, and a decision tree adds `cuts` among all of them.
-    """
+    """With no architecture the model is a selective ensemble alone. `cuts` is for all of a table's numbers."""
 
     architecture: Architecture | None
     schedule: Schedule = SCHEDULE
-    spans: int = 1
     cuts: int = 200
     binary: bool = False
     distil: bool = True
@@ -52,10 +48,10 @@ def default_plan(flows: bool, architecture: str | None = None) -> Plan:
     if architecture is None:
         return plan
     if architecture.casefold() == ENSEMBLE:
-        return replace(plan, architecture=None, spans=1, cuts=0)
+        return replace(plan, architecture=None, cuts=0)
     named = {name.casefold(): shape for name, shape in ARCHITECTURES.items()}.get(architecture.casefold())
     if named is None:
         raise ModelError(f"unknown architecture {architecture!r}; choose from {', '.join([*ARCHITECTURES, ENSEMBLE])}")
     if named.widths == PAPER_WIDTHS:
-        plan = replace(plan, schedule=PAPER_SCHEDULE, spans=1, cuts=0, distil=False, novelty=0)
+        plan = replace(plan, schedule=PAPER_SCHEDULE, cuts=0, distil=False, novelty=0)
     return replace(plan, architecture=named)

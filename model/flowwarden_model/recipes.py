@@ -78,7 +78,7 @@ class Number(Struct, frozen=True, dict=True, tag="number"):
     @cached_property
     def _spans(self) -> tuple[Matrix, Matrix]:
         knots = np.array(self.knots, np.float32)[:, None]
-        return knots[:-1], 1 / np.diff(knots, axis=0)
+        return knots[:-1], np.reciprocal(np.diff(knots, axis=0))
 
 
 class Category(Struct, frozen=True, dict=True, tag="category"):

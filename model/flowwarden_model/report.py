@@ -23,7 +23,8 @@ dl div { background: #f1f4f8; border-radius: 6px; padding: .6rem 1rem }
 dt { color: #556070; font-size: 13px } dd { margin: 0; font-size: 22px; font-weight: 600 }
 .pair { display: grid; grid-template-columns: repeat(auto-fit, minmax(min(420px, 100%), 1fr)); gap: 0 2.5rem }
 section { overflow-x: auto } table { border-collapse: collapse; font-variant-numeric: tabular-nums }
-th, td { padding: .3rem .7rem; text-align: right; border-bottom: 1px solid #e2e7ee } th:first-child { text-align: left }
+th, td { padding: .3rem .55rem; text-align: right; border-bottom: 1px solid #e2e7ee }
+th:first-child { text-align: left }
 svg { width: 100%; max-width: 860px; font-size: 12px } svg text { fill: #1c2430 }
 """
 

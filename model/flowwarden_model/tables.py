@@ -11,7 +11,6 @@ from flowwarden_model.recipes import Category, Number, logged, numbers, plain, t
 
 MAX_COLUMNS = 512
 MAX_CATEGORIES = 32  # the commonest values of a column get an input each; the others count as unseen
-MAX_SPANS = 1024  # in all: a graph layer has the square of its inputs as weights
 _SAMPLE_ROWS = 20_000
 _MISSING = ("", "-", "?", "na", "n/a", "nan", "null", "none")
 
@@ -34,13 +33,12 @@ def unfit_columns(table: pl.DataFrame) -> dict[str, str]:
     return {column.name: reason for column in sample if (reason := _unfit(column))}
 
 
-def fit_encodings(table: pl.DataFrame, spans: int) -> tuple[Number | Category, ...]:
-    """A number is cut at its quantiles into at most `spans` spans. A column that never varies is left out."""
+def fit_encodings(table: pl.DataFrame, spans: int = 1) -> tuple[Number | Category, ...]:
+    """A number gets one span, over its range. A column that never varies is left out."""
     columns = table.get_columns()
     if len(columns) > MAX_COLUMNS:
         raise ModelError(f"the table has {len(columns)} columns, and a model reads at most {MAX_COLUMNS}")
-    spans = min(spans, MAX_SPANS // max(len(columns), 1))
-    fitted = [_number(column, spans) if _is_numeric(column) else _category(column) for column in columns]
+    fitted = [_number(column) if _is_numeric(column) else _category(column) for column in columns]
     if not any(fitted):
         raise ModelError(
             "the table has no column to learn from: each is constant, a label, an id, an address or a time"
@@ -85,17 +83,14 @@ def _is_numeric(column: pl.Series) -> bool:
     return numbers(known, known.dtype).null_count() <= 0.05 * len(known)
 
 
-def _number(column: pl.Series, spans: int) -> Number | None:
+def _number(column: pl.Series) -> Number | None:
     values = logged(numbers(column, column.dtype).to_numpy())
-    finite = values[np.isfinite(values)].astype(np.float64).round(6)
+    finite = values[np.isfinite(values)]
     missing = bool(np.isnan(values).any())
     if not len(finite) or (finite.min() == finite.max() and not missing):
         return None
-    # The least value is often most of a column, and would use up the quantiles.
-    above = finite[finite > finite.min()]
-    cuts = np.quantile(above, np.linspace(0, 1, spans + 1)[1:], method="lower") if len(above) else [finite[0] + 1]
-    knots = np.unique(np.array([finite.min(), *cuts], np.float32))
-    return Number(column.name, tuple(knots.tolist()), missing)
+    least, most = float(finite.min()), float(finite.max())
+    return Number(column.name, (least, most if most > least else least + 1), missing)
 
 
 def _category(column: pl.Series) -> Category | None:

@@ -111,8 +111,9 @@ def optimise(
                 loss = loss + schedule.attention * module.attention_loss()
             module.zero_grad()
             loss.backward()
-            for stepper in (*optimisers, *rates):
-                stepper.step()
+            for optimiser, rate in zip(optimisers, rates, strict=True):
+                optimiser.step()
+                rate.step()
         validation_loss = None
         if held_back:
             with torch.no_grad():

@@ -46,7 +46,7 @@ def test_any_numbers_give_inputs_within_0_and_1(trained_on, scored):
     def table(values):
         return pl.DataFrame({"^a.*$": pl.Series([0, 1, *values], dtype=pl.Float64)})
 
-    x = TableRecipe(fit_encodings(table(trained_on), 8)).features(table([*scored, *trained_on]))
+    x = TableRecipe(fit_encodings(table(trained_on))).features(table([*scored, *trained_on]))
     assert ((x >= 0) & (x <= 1)).all()
 
 
@@ -72,7 +72,7 @@ def test_ids_addresses_times_and_labels_are_not_read():
 
 def test_too_many_columns_are_refused():
     with pytest.raises(ModelError, match=f"at most {MAX_COLUMNS}"):
-        fit_encodings(pl.DataFrame(np.eye(2, MAX_COLUMNS + 1)), 8)
+        fit_encodings(pl.DataFrame(np.eye(2, MAX_COLUMNS + 1)))
 
 
 @pytest.mark.parametrize(
