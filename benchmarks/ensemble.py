@@ -1,4 +1,4 @@
-"""Measures the selective ensemble's claims, and its opinion of an MGNN's alerts: python -m benchmarks.ensemble"""
+"""Measures the ensemble's claims, and its opinion of an MGNN's alerts: python -m benchmarks.ensemble [SET...]"""
 
 import sys
 import time
@@ -73,9 +73,9 @@ def markdown(header, rows):
     print("", *("| " + " | ".join(cells) + " |" for cells in (header, ["---"] * len(header), *rows)), sep="\n")
 
 
-def main():
+def main(names):
     errors, votes, coverage, opinions = [], [], [], []
-    for name in SETS:
+    for name in names:
         print(name, file=sys.stderr)
         train, test = load(name)
         cut = int(0.75 * len(train.attack))
@@ -104,4 +104,4 @@ def main():
 
 
 if __name__ == "__main__":
-    main()
+    main(sys.argv[1:] or SETS)

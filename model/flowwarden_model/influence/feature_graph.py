@@ -7,7 +7,7 @@ import polars as pl
 from numpy.typing import NDArray
 from scipy.special import softmax
 
-from flowwarden_model.folded import Matrix, Network
+from flowwarden_model.folded import Matrix, Network, activate
 from flowwarden_model.model import Model
 from flowwarden_model.recipes import input_names
 
@@ -61,11 +61,11 @@ def edge_distances(network: Network, features: Matrix) -> NDArray[np.float64] | 
 
 def _first_layer_slopes(network: Network, features: Matrix) -> NDArray[np.float64]:
     """The gradient of each row's probability of an attack in the first layer's sums."""
-    layers = [features.astype(np.float64)]
+    layers, activation = [features.astype(np.float64)], network.architecture.activation
     for weight, bias in zip(network.weights[:-1], network.biases[:-1], strict=True):
-        layers.append(np.tanh(layers[-1] @ weight.T + bias))
+        layers.append(activate(np, activation, layers[-1] @ weight.T + bias))
     probabilities = softmax(layers[-1] @ network.weights[-1].T + network.biases[-1], axis=1)
     slopes: NDArray[np.float64] = probabilities[:, :1] * (probabilities - np.eye(network.outputs)[0])
     for weight, layer in zip(network.weights[:0:-1], layers[:0:-1], strict=True):
-        slopes = slopes @ weight * (1 - layer**2)
+        slopes = slopes @ weight * (1 - layer**2 if activation == "tanh" else (layer > 0) & (layer < 6))
     return slopes

@@ -19,14 +19,13 @@ from flowwarden.formats import flow_lines
 from flowwarden.models import as_user_error, open_model
 from flowwarden.settings import Settings
 from flowwarden.settings.formats import FormatSettings
-from flowwarden_model.folded import Matrix
 from flowwarden_model.influence.audit import Audit, audit_labels
 from flowwarden_model.influence.feature_graph import important_edges
 from flowwarden_model.influence.fragility import propagation_fragility
 from flowwarden_model.labels import class_names, label_column
-from flowwarden_model.model import BENIGN, Model
+from flowwarden_model.model import BENIGN
 from flowwarden_model.nsl_kdd import name_nsl_kdd
-from flowwarden_model.recipes import FlowRecipe, Recipe, TableRecipe
+from flowwarden_model.recipes import FlowRecipe, TableRecipe
 from flowwarden_model.tables import fit_encodings, unfit_columns
 
 
@@ -71,55 +70,48 @@ def audit(
         raise UserError(f"{model_path} is a flow model, and these files are being read as a table")
     table = FlowFiles(files, settings, report=report).table() if flows else read_table(files, settings, report)
     with as_user_error():
-        table, labels, features = _labelled(table, flows, label, benign)
+        table = name_nsl_kdd(table)
+        label = label_column(table, label)
+        names = class_names(table[label], benign)
+        rows, labels = _labelled_rows(names), names.drop_nulls().to_numpy()
+        table = table[rows]
+        recipe = FlowRecipe() if flows else TableRecipe(fit_encodings(table.drop({label, *unfit_columns(table)}), 1))
+        features = recipe.features(table)
         found = audit_labels(features, labels, seed=seed)
         findings = _counts(found, labels)
         if flows and (fragility := propagation_fragility(features, labels != BENIGN, seed)):
             findings["label_propagation"] = asdict(fragility)
         if flows or model.columns:
-            findings["feature_graph"] = _feature_graph(model, table)
+            edges = important_edges(model, table)
+            findings["feature_graph"] = {"model": model.version, "edges": list(map(asdict, edges))}
 
     if summary:
         print_json(findings)
     elif clean:
-        _write(table.filter(~found.suspect).drop("row" if not flows else [])[:count], flows)
+        _write(table.filter(~found.suspect)[:count], flows)
     else:
+        # A table's columns may have any names, so they are kept apart from ours.
+        table = table if flows else table.select(row=rows + 1, values=pl.struct(pl.all()))
         verdicts = {"suspect": found.suspect, "suspicion": found.suspicion, "influence": found.influence}
         _write(table.with_columns(**verdicts)[found.ranking[:count]], flows, ("file", "line", *verdicts))
     _tell(findings)
     sys.exit(report.exit_status)
 
 
-def _labelled(
-    table: pl.DataFrame, flows: bool, label: str | None, benign: tuple[str, ...]
-) -> tuple[pl.DataFrame, NDArray[Any], Matrix]:
-    """The rows that have a label, their classes, and their features."""
-    table = name_nsl_kdd(table)
-    label = label_column(table, label)
-    names = class_names(table[label], benign)
-    benign_rows, attack_rows = (names == BENIGN).sum(), (names != BENIGN).sum()
-    if not benign_rows or not attack_rows:
+def _labelled_rows(names: pl.Series) -> pl.Series:
+    benign, attacks = (names == BENIGN).sum(), (names != BENIGN).sum()
+    if not benign or not attacks:
         raise UserError(
-            f"an audit weighs labels against each other, so it needs both kinds; of the {table.height:,} rows,"
-            f" {benign_rows:,} are labelled benign (see --benign) and {attack_rows:,} as attacks"
+            f"an audit weighs labels against each other, so it needs both kinds; of the {len(names):,} rows,"
+            f" {benign:,} are labelled benign (see --benign) and {attacks:,} as attacks"
         )
-    recipe: Recipe = FlowRecipe()
-    if not flows:
-        recipe = TableRecipe(fit_encodings(table.drop({label, *unfit_columns(table)}), spans=1))
-    features = recipe.features(table.filter(names.is_not_null()))
-    if not flows:
-        table = table.with_columns(row=pl.int_range(1, pl.len() + 1))
-    return table.filter(names.is_not_null()), names.drop_nulls().to_numpy(), features
+    return names.is_not_null().arg_true()
 
 
 def _counts(found: Audit, labels: NDArray[Any]) -> dict[str, Any]:
     names, counts = np.unique(labels[found.suspect], return_counts=True)
     by_label = dict(zip(names.tolist(), counts.tolist(), strict=True))
     return {"rows": len(labels), "suspect": int(found.suspect.sum()), "suspect_by_label": by_label}
-
-
-def _feature_graph(model: Model, table: pl.DataFrame) -> dict[str, Any]:
-    return {"model": model.version, "edges": [asdict(edge) for edge in important_edges(model, table)]}
 
 
 def _write(rows: pl.DataFrame, flows: bool, extra: tuple[str, ...] = ()) -> None:
