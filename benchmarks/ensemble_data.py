@@ -49,6 +49,6 @@ def load(name):
     path = data_root() / "data" / file
     table = name_nsl_kdd(read_table([path])) if label else FlowFiles([path], Settings()).table()
     order, cut = np.random.default_rng(0).permutation(table.height), int(0.8 * table.height)
-    recipe = TableRecipe(fit_encodings(table[order[:cut]].drop(unfit_columns(table)), 1)) if label else FlowRecipe()
+    recipe = TableRecipe(fit_encodings(table[order[:cut]].drop(unfit_columns(table)))) if label else FlowRecipe()
     whole = Part(table, class_names(table[label or "label"]), recipe)
     return whole[order[:cut]], whole[order[cut:]]

@@ -75,7 +75,7 @@ def audit(
         names = class_names(table[label], benign)
         rows, labels = _labelled_rows(names), names.drop_nulls().to_numpy()
         table = table[rows]
-        recipe = FlowRecipe() if flows else TableRecipe(fit_encodings(table.drop({label, *unfit_columns(table)}), 1))
+        recipe = FlowRecipe() if flows else TableRecipe(fit_encodings(table.drop({label, *unfit_columns(table)})))
         features = recipe.features(table)
         found = audit_labels(features, labels, seed=seed)
         findings = _counts(found, labels)
