@@ -92,7 +92,7 @@ def measure(flows, seed):
     drawn = split.site.tail(LABELS)
     for given, name, rows in (
         (FEW, "LightGBM, random", drawn),
-        (FEW, "same + benign flows", pl.concat([drawn, split.normal])),
+        (FEW, "same, with the 5,000", pl.concat([drawn, split.normal])),
         (ALL, "LightGBM", split.site),
     ):
         yield given, name, test.recalls(boosted(rows, test.features, seed))
@@ -107,7 +107,7 @@ def main(arguments):
             for given, method, figures in measure(labelled_flows(network), seed):
                 if None not in figures:
                     results[given, method][network].append(figures)
-                print(seed, network, given, method, figures, file=sys.stderr)
+            print(f"seed {seed}: {network} is done", file=sys.stderr)
     budget = results.pop(("budget", "learn"))
 
     print(f"Recall at 1% / 0.1% false positives, mean of {seeds} seeds")

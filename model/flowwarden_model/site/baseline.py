@@ -13,7 +13,7 @@ from flowwarden_model.site.suspicion import failed
 
 # One client's use of one service counts for at most this share of the baseline.
 MOST_SHARE = 0.02
-_MOST_HELD = 2_000_000
+CALL = ("client", "server", "service")
 _SCAN_TARGETS, _VAIN_CALLS = 20, 10
 _MOSTLY, _VAIN_SHARE, _MOST_FAILING = 0.8, 0.02, 0.1
 _HELD_BACK_EVERY = 5
@@ -33,16 +33,17 @@ def thinned(flows: pl.DataFrame, most: int, random: np.random.Generator) -> pl.D
     crowd = pl.max_horizontal(weight.sum().over(host, "service") for host in ("client", "server"))
     favour = parties(flows).with_columns(flows.get_column("weight")).select(crowd**-0.5).to_series().to_numpy()
     kept, weights = thin(flows.get_column("weight").to_numpy() * favour, most, random)
-    return flows[kept].with_columns(weight=weights / favour[kept])
+    weights /= favour[kept]
+    return flows[kept].with_columns(weight=weights * (flows.get_column("weight").to_numpy().sum() / weights.sum()))
 
 
-def bounded(tables: Iterable[pl.DataFrame], random: np.random.Generator) -> pl.DataFrame:
-    """One table that stands for all of these, thinned as they come if they are too many to hold."""
+def bounded(tables: Iterable[pl.DataFrame], most: int, random: np.random.Generator) -> pl.DataFrame:
+    """One table that stands for all of these, thinned as they come whenever there are over `most` rows."""
     held = pl.DataFrame()
     for table in tables:
         held = held.vstack(weighted(table))
-        if held.height > _MOST_HELD:
-            held = thinned(held, _MOST_HELD // 2, random)
+        if held.height > most:
+            held = thinned(held, most // 2, random)
     return held.rechunk()
 
 
@@ -64,11 +65,11 @@ def failing(flows: pl.DataFrame) -> NDArray[np.bool_]:
 
     They come from a client that scans, from one that does little but fail, or from one that keeps calling in vain.
     """
-    failure, call = pl.col("failed"), ("client", "server", "service")
+    failure = pl.col("failed")
     targets = pl.struct("server", "service").hash().filter(failure).n_unique()
     scans = ((targets >= _SCAN_TARGETS) & (failure.mean() > 0.5)).over("client")
     strays = (failure.mean() > _MOSTLY).over("client")
-    vain = ((failure.mean() > _MOSTLY) & (pl.len() >= _VAIN_CALLS)).over(call)
+    vain = ((failure.mean() > _MOSTLY) & (pl.len() >= _VAIN_CALLS)).over(CALL)
     # Any network has programs that call a dead server now and then, so a client must do a lot of it.
     calls = pl.col("vain") & (pl.col("share").filter("vain").sum() >= _VAIN_SHARE).over("client")
     weights = flows.get_column("weight").to_numpy()

@@ -11,7 +11,7 @@ from flowwarden_model.flow_features import flow_features
 from flowwarden_model.folded import Matrix
 from flowwarden_model.influence.audit import audit_labels
 from flowwarden_model.model import BENIGN
-from flowwarden_model.site.baseline import parties
+from flowwarden_model.site.baseline import CALL, parties
 from flowwarden_model.site.propagation import DOUBT, propagate, similarity_graph
 from flowwarden_model.site.space import Cells, place, thin
 from flowwarden_model.site.suspicion import failed
@@ -19,6 +19,7 @@ from flowwarden_model.site.suspicion import failed
 _TWIN = 0.2
 _ENOUGH_TO_SPREAD = 10
 _MOST_NODES = 8000
+_SHARE_OF_A_LABEL = 0.05
 
 
 @dataclass(frozen=True)
@@ -45,17 +46,26 @@ def review(site: pl.DataFrame, labelled: pl.DataFrame, random: np.random.Generat
     if not attack.any():
         return Review(doubted, np.zeros(site.height, bool))
 
+    accused = _accused(site, labelled.filter(kept))
     points = place(site_features)
     cells = Cells.group(points)
     _, gaps = pairwise_distances_argmin_min(marked[attack], points[cells.first])
     if (gaps < _TWIN).mean() < 0.5:
         # Most labelled attacks are absent, so a twin is likelier an innocent look-alike, unless an attacker sent it.
         attackers = parties(labelled.filter(kept).filter(attack)).get_column("client").drop_nulls()
-        sent = parties(site).get_column("client").is_in(attackers.implode()).fill_null(False)
-        return Review(doubted, twins & sent.to_numpy())
-    if attack.sum() < _ENOUGH_TO_SPREAD:
-        return Review(doubted, twins)
-    return Review(doubted, twins | _spread(points[cells.first], cells.total(), marked, attack, random)[cells.of])
+        twins = twins & parties(site).get_column("client").is_in(attackers.implode()).fill_null(False).to_numpy()
+    elif attack.sum() >= _ENOUGH_TO_SPREAD:
+        twins = twins | _spread(points[cells.first], cells.total(), marked, attack, random)[cells.of]
+    return Review(doubted, twins | accused)
+
+
+def _accused(site: pl.DataFrame, labelled: pl.DataFrame) -> NDArray[np.bool_]:
+    """The flows between an attack label's hosts, on its service. One wrong click must not unlearn most of a site."""
+    marks = parties(labelled).with_columns(attack=labelled.get_column("label") != BENIGN)
+    calls = marks.group_by(CALL).agg(pl.col("attack").all(), labels=pl.len()).filter("attack")
+    joined = parties(site).join(calls, CALL, "left", maintain_order="left")
+    within = pl.len().over(CALL) <= pl.col("labels") * _SHARE_OF_A_LABEL * site.height
+    return joined.select(within.fill_null(False)).to_series().to_numpy()
 
 
 def cleared(flows: pl.DataFrame, labelled: pl.DataFrame) -> NDArray[np.bool_]:
@@ -65,7 +75,7 @@ def cleared(flows: pl.DataFrame, labelled: pl.DataFrame) -> NDArray[np.bool_]:
     """
     ends, marks = (parties(table).with_columns(failed=failed(table)) for table in (flows, labelled))
     benign, found = labelled.get_column("label") == BENIGN, np.zeros(flows.height, bool)
-    for key in (("client", "server", "service"), ("client", "server", "failed"), ("client", "service", "failed")):
+    for key in (CALL, ("client", "server", "failed"), ("client", "service", "failed")):
         vouched = marks.filter(benign, "failed" if "failed" in key else True).join(marks.filter(~benign), key, "anti")
         found[ends.with_row_index().join(vouched, key, "semi").get_column("index").to_numpy()] = True
     return found

@@ -21,6 +21,7 @@ from flowwarden.settings.servers import ServerSettings
 from flowwarden_model.site.baseline import bounded
 
 SHOWN_LABELS = 5
+MOST_HELD = 2_000_000  # incidents show best in flows that are not thinned
 
 
 @click.command()
@@ -52,7 +53,7 @@ def learn(
     report = Report()
     labelled = _labelled(label_files, settings, report)
     tables = (table.select(FLOW_SCHEMA.names()) for table in FlowFiles(files, settings, report=report))
-    flows = bounded(tables, np.random.default_rng(seed))
+    flows = bounded(tables, MOST_HELD, np.random.default_rng(seed))
     if flows.is_empty():
         raise UserError("the files hold no flows")
 

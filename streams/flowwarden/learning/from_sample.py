@@ -16,11 +16,13 @@ from flowwarden.learning.fitting import account, fit, is_blunt, stored_labels
 from flowwarden.settings import Settings
 from flowwarden_model.site.baseline import bounded
 
+MOST_HELD = 400_000
+
 
 def main(settings: Settings, offset: int) -> None:
     batches = scan(settings, samples.sample_topic(settings), start={0: offset})
     tables = (samples.flows(messages) for messages, _ in batches)
-    flows = bounded(tables, np.random.default_rng(0))
+    flows = bounded(tables, MOST_HELD, np.random.default_rng(0))
     if flows.is_empty():
         raise UserError("the sample topic is empty")
     learned = fit(flows, stored_labels(settings), settings, reported=reported_incidents(settings))

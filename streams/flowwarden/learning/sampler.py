@@ -84,6 +84,7 @@ class Sampler:
         now = pl.lit(int(time.time() * 1e6)).cast(FLOW_SCHEMA["start"])
         weights = np.repeat([draw.weight for draw in draws], [draw.rows.height for draw in draws])
         rows = pl.concat([draw.rows for draw in draws], rechunk=True).select(*samples.COLUMNS, "attack", weight=weights)
-        most = round(sum(draw.early for draw in draws) + KEPT_PER_SECOND * INTERVAL)
+        # In a backlog nearly all rows are early ones, and thinning them would cost more than it saves.
+        most = round(1.25 * sum(draw.early for draw in draws) + KEPT_PER_SECOND * INTERVAL)
         rows = thinned(rows, most, self._random).with_columns(pl.col("start").fill_null(now))
         return list(samples.encode(rows, draws[0].version, self._settings.learning_span))

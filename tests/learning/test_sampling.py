@@ -1,0 +1,100 @@
+"""The worker's side of learning, without servers: the limit, the sample and its coverage."""
+
+from collections import Counter
+from types import SimpleNamespace
+
+import polars as pl
+import pytest
+
+from attack_traffic import Traffic, mixed
+from flowwarden.learning import samples
+from flowwarden.learning.coverage import Coverage
+from flowwarden.learning.exclusion import in_incidents
+from flowwarden.learning.limit import BURST, PER_HOST, Limit
+from flowwarden.learning.sampler import EARLY, Sampler
+from flowwarden.registry.serving import Serving
+from flowwarden.settings import Settings
+from flowwarden.verdicts import judge
+from flowwarden_model import load
+
+DAY = 86_400
+SHIPPED = Serving(load(), trusted=False)
+
+
+def passed(limit, flows, serving=SHIPPED):
+    verdicts = judge(flows, serving.model)
+    held = limit.hold(verdicts, serving)
+    limit.observe(verdicts, serving)
+    return Counter(verdicts.filter(~held)["src_ip"])
+
+
+def test_one_noisy_host_cannot_use_up_the_alerts_of_others():
+    traffic, limit = Traffic(), Limit(0.001)
+    alerts = passed(limit, mixed(traffic.port_scan(ports=5000), traffic.sweep(), traffic.guessing(count=1)))
+    assert alerts == {"10.0.9.1": PER_HOST, "10.0.9.2": 1, "203.0.113.5": 1}
+    assert not passed(limit, traffic.port_scan())
+
+
+def test_forged_sources_are_limited_by_the_flows_that_were_seen():
+    traffic, limit = Traffic(), Limit(0.001)
+    alerts = sum(passed(limit, traffic.flood(count=5000)).total() for _ in range(5))
+    assert BURST + 39 <= alerts <= BURST + 42
+
+
+def test_a_trusted_model_is_never_held():
+    assert passed(Limit(0.001), Traffic().sweep(), Serving(SHIPPED.model, trusted=True)) == {"10.0.9.2": 254}
+
+
+def sampled(flows):
+    sampler = Sampler(Settings())
+    for batch in judge(flows, SHIPPED.model).iter_slices(5000):
+        sampler.observe(batch, SHIPPED)
+    return [SimpleNamespace(key=lambda key=key: key, value=lambda value=value: value) for key, value in sampler.take()]
+
+
+def test_a_small_site_is_sampled_whole():
+    flows = mixed(Traffic().attacks().head(3000), Traffic().browsers(100))
+    assert samples.flows(sampled(flows)).drop("weight").equals(flows)
+
+
+def test_a_large_site_is_bounded_and_a_flood_does_not_crowd_out_the_rest():
+    traffic = Traffic()
+    flows = mixed(traffic.browsers(5000, 60), traffic.flood("10.0.9.9", count=190_000, seconds=60, after=0))
+    sample = samples.flows(sampled(flows))
+    assert sample.height < 4.5 * EARLY and sample["weight"].sum() == pytest.approx(200_000, rel=0.03)
+    assert sample.filter(pl.col("src_ip") != "10.0.9.9")["weight"].sum() == pytest.approx(10_000, rel=0.15)
+
+
+def test_other_peoples_messages_on_the_sample_topic_are_passed_over():
+    keys = (None, b"\xff", b'{"format":2,"version":"","slots":[]}')
+    assert samples.flows([SimpleNamespace(key=lambda key=key: key, value=lambda: b"junk") for key in keys]).is_empty()
+
+
+def covering(slots):
+    coverage = Coverage(DAY)
+    coverage.add(samples.Counts(samples.FORMAT, "", slots))
+    return coverage
+
+
+def test_a_night_counts_toward_the_day_and_a_wrong_clock_does_not():
+    hours = [*range(8, 18), *range(32, 35), -400_000, 90_000]
+    assert covering([(hour * 3600, 100, 0) for hour in hours]).seconds == 26 * 3600
+
+
+@pytest.mark.parametrize(("loud_hours", "share"), [(3, 0.001), (24, 0.5)])
+def test_a_passing_attack_is_not_drift(loud_hours, share):
+    slots = [(hour * 3600, 1000, 500 if hour < loud_hours else 1) for hour in range(24)]
+    assert covering(slots).flagged_share == share
+
+
+def test_a_reported_incident_takes_flows_out_of_a_sample_too_thin_to_show_it():
+    traffic = Traffic()
+    guesses = traffic.guessing(count=3)
+    flows = mixed(
+        traffic.browsers(50), guesses, traffic.guessing(count=3).with_columns(pl.col("start").dt.offset_by("1d"))
+    )
+    reported = guesses.select(
+        client=pl.first("src_ip"), server=pl.lit(None, pl.String), port=22, first=pl.min("start"), last=pl.max("start")
+    )
+    assert not in_incidents(flows, Settings()).any()
+    assert flows.filter(in_incidents(flows, Settings(), reported)).equals(guesses)

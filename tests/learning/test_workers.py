@@ -1,0 +1,91 @@
+"""Workers learn a site by themselves, on the real broker."""
+
+from dataclasses import replace
+from datetime import timedelta
+
+import polars as pl
+
+from attack_traffic import Traffic, mixed
+from flowwarden.files import FlowFiles
+from flowwarden.flow import FLOW_SCHEMA
+from flowwarden.formats import flow_lines
+from flowwarden.learning import progress
+from flowwarden.registry import Registry
+from flowwarden.registry.store import Store
+from harness import wait_until
+from office import toy_model
+
+DAY = 86_400
+
+
+def send(deployment, *tables):
+    deployment.produce(flow_lines(mixed(*tables)).splitlines(), run=500)
+    deployment.drained()
+
+
+def state(deployment):
+    return str(progress.read(Store(deployment.settings), deployment.settings.group))
+
+
+def sources(documents):
+    return [document.get("source", {}).get("ip") for document in documents]
+
+
+def later(flows, days):
+    return flows.with_columns(pl.col("start") + timedelta(days=days))
+
+
+def test_a_home_network_is_quiet_and_its_attacks_are_reported_before_and_after_learning(deployment, data):
+    home = FlowFiles([data / "data/ctu-zeek/2023-02-20.conn.log.labeled.gz"], deployment.settings).table()
+    home, traffic = home.select(FLOW_SCHEMA.names()), Traffic()
+
+    def attacks(source, days):
+        flows = mixed(traffic.port_scan(source, ports=200), traffic.guessing(source, count=40))
+        return later(flows.with_columns(pl.col("start") - pl.col("start").min() + home["start"].median()), days)
+
+    def incident_sources():
+        return sources(deployment.documents(deployment.settings.incident_topic))
+
+    worker = deployment.worker().ready()
+    send(deployment, home, attacks("10.9.9.1", 0))
+    before = sources(deployment.alerts())
+    assert "10.9.9.1" in before and len(before) < home.height / 100
+    assert worker.metric("flowwarden_alerts_held_total", stage="learning") >= 200
+    worker.wait_until(lambda: "10.9.9.1" in incident_sources())
+    worker.wait_until(lambda: 0.6 < worker.metric("flowwarden_learning_progress", need="time") < 0.8)
+    assert worker.metric("flowwarden_learning") == 1 and "Learning the site" in worker.log
+
+    send(deployment, later(home[::4], 1))
+    worker.wait_until(lambda: worker.metric("flowwarden_learning") == 0, 200)
+    earlier = {alert["event"]["id"] for alert in deployment.alerts()}
+    send(deployment, later(home, 2), attacks("10.9.9.2", 2))
+    after = sources(alert for alert in deployment.alerts() if alert["event"]["id"] not in earlier)
+    assert after.count("10.9.9.2") > 120 and len(after) - after.count("10.9.9.2") < home.height / 400
+    worker.wait_until(lambda: "10.9.9.2" in incident_sources())
+
+
+def test_one_of_two_workers_learns_and_an_infection_does_not_become_normal(deployment, data):
+    flows = FlowFiles([data / "data/iot-23/34-1.conn.log.labeled.gz"], deployment.settings).table()
+    workers = [deployment.worker(), deployment.worker()]
+    send(deployment, flows.select(FLOW_SCHEMA.names()).with_columns(label=None))
+    with Registry(deployment.settings) as registry:
+        version = workers[0].wait_until(lambda: registry.history().active, 200)
+        assert list(registry.versions()) == [version]
+        model = registry.load(version)
+    assert sum(worker.serving(version).log.count("learned the site model") for worker in workers) == 1
+    flagged = {label: model.score(rows).attack.mean() for (label,), rows in flows.group_by("label")}
+    assert min(flagged["C&C"], flagged["DDoS"]) > 0.9, flagged
+    # The TCP flows that this capture calls benign are mostly SYN floods and calls to its botnet's server.
+    assert model.score(flows.filter(label="benign", protocol=17)).attack.mean() < 0.01
+
+
+def test_drift_is_shown_and_a_fresh_model_is_offered_but_not_activated(deployment):
+    deployment.values |= {"learning_span": 3000, "learning_flows": 1000}
+    version = deployment.activate(replace(toy_model(), threshold=0.0, provenance={"method": "learn", "budget": 0.01}))
+    worker = deployment.worker()
+    send(deployment, Traffic().browsers(1000, 3600))
+    worker.wait_until(lambda: "is on offer" in state(deployment), 200)
+    assert wait_until(lambda: worker.metric("flowwarden_drift_ratio")) == 100
+    with Registry(deployment.settings) as registry:
+        assert registry.history().active == version and len(registry.versions()) == 2
+    assert len(deployment.alerts()) == 2000
