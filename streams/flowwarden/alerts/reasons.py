@@ -11,13 +11,20 @@ from numpy.typing import NDArray
 from flowwarden.alerts import phrases
 from flowwarden.alerts.template import Words
 from flowwarden_model.attribution import Attribution
-from flowwarden_model.flow_features import FEATURE_NAMES, group_values
+from flowwarden_model.flow_features import GROUPS, group_values
 from flowwarden_model.folded import Matrix
 from flowwarden_model.model import Model
 
 MOST_FIELDS = 3
 LEAST_SHARE = 0.15  # of the first field's
 UNNAMED = -1
+# A flow is compared with one of its own protocol and its own kind of exporter, if there is one. It is not suspicious
+# for being TCP, for being one-way, or for what its exporter leaves out.
+_KINDS = tuple(
+    "kind" if group.key in ("view", "protocol") or name.endswith("_unknown") else group.key
+    for group in GROUPS
+    for name in group.features
+)
 
 
 class Reasons:
@@ -28,11 +35,7 @@ class Reasons:
         self._usual = usual
         self._attribution = self._likeness = Attribution(inputs, usual)
         if not model.columns:
-            # A record is not suspicious for being one-way, or for what its exporter leaves out.
-            kinds = (
-                "view" if name.endswith("_unknown") else it for name, it in zip(FEATURE_NAMES, inputs, strict=True)
-            )
-            self._likeness = Attribution(tuple(kinds), usual, alike="view")
+            self._likeness = Attribution(_KINDS, usual, alike="kind")
         self.fields = self._attribution.fields
         phrase, comparison = (
             (phrases.column_phrase, phrases.column_comparison)
