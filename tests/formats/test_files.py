@@ -200,6 +200,27 @@ def test_any_table_can_be_read_whole(save):
     assert headerless.rows() == [(0, "tcp", 12, "normal"), (3, "udp", 40, "attack")]
 
 
+@pytest.mark.parametrize(
+    ("content", "columns"),
+    [
+        ("size,service,label\n7,http,x\n9,ftp,y\n", ["service", "size"]),
+        ('{"size": 7, "service": "http"}\n{"size": 9, "service": "ftp"}\n', ["service", "size"]),
+        ("7;0,5;http;x\n9;1,5;ftp;y\n", ["column_3", "column_1"]),
+        (f"7,tcp,http,SF,{'0,' * 37}normal,20\n9,tcp,ftp,S0,{'0.5,' * 37}neptune,21\n", ["service", "duration"]),
+    ],
+    ids=["header", "JSON", "no header", "NSL-KDD"],
+)
+def test_the_columns_of_a_table_model_are_passed_on(content, columns, save):
+    rows = [("http", "7"), ("ftp", "9")]
+    assert FlowFiles([save(content)], FormatSettings(), columns).table().select(columns).rows() == rows
+    assert Decoder(FormatSettings(), columns).decode([content.encode()]).flows.select(columns).rows() == rows
+
+
+def test_a_header_is_not_taken_for_a_row_by_a_model_that_had_none(save):
+    with pytest.raises(UserError, match="also needs 'column_2'"):
+        FlowFiles([save("size,service\n7,http\n")], FormatSettings(), ["column_2"]).table()
+
+
 def test_standard_input_can_be_read_after_a_look_at_it(monkeypatch):
     monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(CSV.encode())))
     assert holds_flows(["-"], FormatSettings()) and read("-").height == 2

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from flowwarden.errors import UserError
 from flowwarden.formats.declaration import Format
 from flowwarden.formats.exporters import BUILT_IN
+from flowwarden.formats.model_tables import table_format
 from flowwarden.settings.formats import Description, FormatSettings
 
 _PUNCTUATION = re.compile(r"[\W_]+")
@@ -33,7 +34,7 @@ class Catalogue:
                 raise UserError(f"unknown format {name!r}; the formats are {', '.join(sorted(known))}")
         self.formats = [format for name, format in known.items() if name in settings.format or not settings.format]
         if columns:
-            self.formats = [Format(name="the model's table", fields={}, required=(), columns=tuple(columns))]
+            self.formats = [table_format(columns)]
         self._readers_of: dict[str, list[tuple[int, str]]] = defaultdict(list)
         for number, format in enumerate(self.formats):
             for key in format.keys:
