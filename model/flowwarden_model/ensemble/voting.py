@@ -58,7 +58,7 @@ class Ensemble:
         members, words, neurons = shape
         if members * words * max(neurons, 8) > MOST_WORDS:
             raise ValueError(f"the ensemble's prototypes have more than {MOST_WORDS:,} words")
-        expected = {
+        expected: dict[str, tuple[Any, tuple[int, ...]]] = {
             "columns": (np.int32, (members, words * WORD_BITS)),
             "cuts": (np.float32, (members, words * WORD_BITS)),
             "prototypes": (np.uint64, shape),

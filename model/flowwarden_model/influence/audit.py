@@ -96,7 +96,7 @@ def _least_chance(predictions: NDArray[np.float64], attack: NDArray[np.bool_]) -
 def _distinct(points: NDArray[np.float32], random: np.random.Generator) -> NDArray[np.float32]:
     """Distinct rows in random order. A random projection tells them apart far sooner than sorting whole rows."""
     _, firsts = np.unique((points * random.normal(size=points.shape[1])).sum(axis=1), return_index=True)
-    return points[random.permutation(firsts)[:MOST_REFERENCE_ROWS]]
+    return points.take(random.permutation(firsts)[:MOST_REFERENCE_ROWS], axis=0)
 
 
 def _distances(points: NDArray[np.float32], others: NDArray[np.float32], rank: int) -> NDArray[np.float64]:

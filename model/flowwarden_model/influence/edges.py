@@ -78,7 +78,8 @@ def project(values: Dense, budget: int) -> Dense:
     for _ in range(50):
         middle = (low + high) / 2
         low, high = (middle, high) if (values - middle).clip(0, 1).sum() > budget else (low, middle)
-    return (values - high).clip(0, 1)
+    lowered: Dense = values - high
+    return lowered.clip(0, 1)
 
 
 def _gains(adjacency: sparse.csr_array, at: Displacement) -> NDArray[np.float32]:
