@@ -75,7 +75,8 @@ class Evidence:
             exchange = (sources ^ destinations) * self.reply
             self.client, self.server = sources ^ exchange, destinations ^ exchange
         # A flow's place in a fixed random order. Samples are taken by it, so every worker takes the same ones.
-        named = flows["id"].hash().to_numpy()
+        ids = flows["id"]
+        named = (ids if ids.null_count() < len(ids) else ids.head(1)).hash().to_numpy()
         self.rank = mix(sources, destinations, named, self.start, (headers.client_port << 16) + service)
         self._lot = (self.rank >> 32).astype(np.uint8)
 

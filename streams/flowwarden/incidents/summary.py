@@ -17,7 +17,7 @@ from flowwarden.incidents.tallies import COLUMNS, IDENTITY, Packed, Tallies, tal
 from flowwarden.settings.incidents import DetectionSettings
 
 # Flows summed at once: enough to spread the fixed cost, few enough for a tally to count them in 16 bits.
-CHUNK = 49_152
+CHUNK = 60_000
 # A tally names its hosts by number only. Addresses come from the one flow in so many that travels whole.
 SHOWN_ONE_IN = {"failures": 4, "hints": 64, "logins": 4, "beats": 2, "verdicts": 4}
 LONGEST_TEXT = 128
@@ -70,7 +70,8 @@ class Summariser:
     def summarise(self, flows: pl.DataFrame, trusted: bool) -> Iterator[Summary]:
         """Every flow must be `usable`. Verdicts are read from an `attack` column, if there is one."""
         columns = [flows[name] for name in (*FLOW_SCHEMA, "attack") if name in flows.columns]
-        for chunk in pl.DataFrame(columns).rechunk().iter_slices(CHUNK):
+        size = -(-flows.height // (flows.height // CHUNK + 1))  # chunks of equal size, with no small one left over
+        for chunk in map(pl.DataFrame.rechunk, pl.DataFrame(columns).iter_slices(max(size, 1))):
             evidence = Evidence(chunk, self._settings)
             pools = {name: it for name, it in evidence.pools(self._hosts, trusted).items() if len(it.rows)}
             tallied = [_tallied(evidence, weighed, SHOWN_ONE_IN[name]) for name, weighed in pools.items()]

@@ -26,11 +26,14 @@ class SummaryTap:
     def observe(self, verdicts: pl.DataFrame, serving: Serving) -> None:
         if serving.model.columns:  # a table model's records are not flows
             return
-        if serving.trusted != self._trusted or self._waiting_flows + verdicts.height > CHUNK:
+        if serving.trusted != self._trusted:
             self._summarise()
         self._trusted = serving.trusted
         self._waiting.append(verdicts)
         self._waiting_flows += verdicts.height
+        # Small batches wait, to share the fixed cost. A large one must not stay in memory beside the next.
+        if self._waiting_flows >= CHUNK // 2:
+            self._summarise()
 
     def drain(self) -> list[Outgoing]:
         self._summarise()
