@@ -17,7 +17,7 @@ layers = []
 for weight, bias in zip(model.network.weights, model.network.biases, strict=True):
     layer = torch.nn.Linear(*weight.shape[::-1])
     layer.load_state_dict({"weight": torch.tensor(weight), "bias": torch.tensor(bias)})
-    layers += [layer, torch.nn.Tanh()]
+    layers += [layer, {"tanh": torch.nn.Tanh, "relu6": torch.nn.ReLU6}[model.network.architecture.activation]()]
 network = torch.nn.Sequential(*layers[:-1])
 
 options = {"engine": "pyarrow"} if engine == "pyarrow" else {}
