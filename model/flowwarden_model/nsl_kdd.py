@@ -4,7 +4,7 @@ import polars as pl
 
 from flowwarden_model.recipes import texts
 
-_COLUMNS = """
+COLUMNS = """
     duration protocol_type service flag src_bytes dst_bytes land wrong_fragment urgent hot num_failed_logins logged_in
     num_compromised root_shell su_attempted num_root num_file_creations num_shells num_access_files num_outbound_cmds
     is_host_login is_guest_login count srv_count serror_rate srv_serror_rate rerror_rate srv_rerror_rate same_srv_rate
@@ -13,17 +13,17 @@ _COLUMNS = """
     dst_host_rerror_rate dst_host_srv_rerror_rate attack_type difficulty
 """
 _TYPES = {
-    "dos": "apache2 back land mailbomb neptune pod processtable smurf teardrop udpstorm worm",
+    "dos": "apache2 back land mailbomb neptune pod processtable smurf teardrop udpstorm",
     "probe": "ipsweep mscan nmap portsweep saint satan",
-    "r2l": "ftp_write guess_passwd httptunnel imap multihop named phf sendmail snmpgetattack snmpguess spy "
-    "warezclient warezmaster xlock xsnoop",
-    "u2r": "buffer_overflow loadmodule perl ps rootkit sqlattack xterm",
+    "r2l": "ftp_write guess_passwd imap multihop named phf sendmail snmpgetattack snmpguess spy "
+    "warezclient warezmaster worm xlock xsnoop",
+    "u2r": "buffer_overflow httptunnel loadmodule perl ps rootkit sqlattack xterm",
 }
 
 
 def name_nsl_kdd(table: pl.DataFrame) -> pl.DataFrame:
     """Name the columns of a headerless NSL-KDD table and add `label`, the class. Any other table is returned as is."""
-    names = _COLUMNS.split()
+    names = COLUMNS.split()
     if table.width != len(names) or not all(name.startswith("column_") for name in table.columns):
         return table
     if not texts(table.to_series(1)).is_in(["tcp", "udp", "icmp"]).all():
