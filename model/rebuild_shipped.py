@@ -13,7 +13,7 @@ import polars as pl
 
 from flowwarden.files import FlowFiles
 from flowwarden.flow import FLOW_SCHEMA
-from flowwarden.settings import Settings
+from flowwarden.settings.formats import FormatSettings
 from flowwarden_model import SHIPPED
 from flowwarden_model.assembly import with_usual
 from flowwarden_model.model import BENIGN
@@ -56,7 +56,7 @@ def main(folder: Path) -> None:
     for pattern, most in SOURCES.items():
         if not (files := sorted((folder / "data").glob(pattern))):
             sys.exit(f"{folder / 'data' / pattern} is missing")
-        flows = FlowFiles(files, Settings()).table().select(FLOW_SCHEMA.names())
+        flows = FlowFiles(files, FormatSettings()).table().select(FLOW_SCHEMA.names())
         flows = baseline.weighted(flows.sample(fraction=1, shuffle=True, seed=0))
         benign.append(flows.filter(label=BENIGN).head(most))
         attacks.append(flows.filter(~pl.col("label").is_in([BENIGN, *NOT_ATTACKS])).head(ATTACKS_OF_A_SOURCE))

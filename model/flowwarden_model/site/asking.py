@@ -23,7 +23,7 @@ _FLOOR = 0.01
 # A model that learned an attack as normal gives it a low score, so every fifth question ignores the scores.
 _EXPLORING_EVERY = 5
 _SELDOM_PROBED = 0.005
-_PORTS = [group.key.endswith("_port") for group in GROUPS for _ in group.features]
+_PORTS = np.array([group.key.endswith("_port") for group in GROUPS for _ in group.features])
 
 
 def choose(flows: pl.DataFrame, model: Model, count: int, seed: int = 0) -> NDArray[np.intp]:

@@ -11,4 +11,4 @@ def threshold_within(scores: Vector, weights: Vector, budget: float) -> float:
     # The new flow counts as one more of them, and may be the highest.
     allowed = budget * (len(scores) + 1) - 1
     above = np.cumsum(weights[order] / weights.mean())
-    return float(scores[order[min(np.searchsorted(above, allowed, side="right"), len(scores) - 1)]])
+    return float(scores[order[min(int(np.searchsorted(above, allowed, side="right")), len(scores) - 1)]])

@@ -49,7 +49,8 @@ class Dice:
         return np.asarray(np.choose(chosen, [np.asarray(values, float) for _, values in options]))
 
     def factor(self, least: float, most: float) -> Vector:
-        return np.exp(self.among([-1, 1]) * self.spread(least, most))
+        factors: Vector = np.exp(self.among([-1, 1]) * self.spread(least, most))
+        return factors
 
     def client_port(self) -> Vector:
         return self.mix((6, self.between(32768, 61000)), (3, self.between(1024, 65535)), (0.3, self.between(1, 1023)))
@@ -67,7 +68,7 @@ def archetypes(site: pl.DataFrame, count: int, random: np.random.Generator) -> p
     flows = pl.concat([flows.filter(~split), one_way(flows.filter(split))])
     # A field that the exporter leaves out must be missing here too, or that alone would tell the two apart.
     tcp = site.filter(protocol=TCP)
-    donors = (tcp if tcp.height else site).sample(flows.height, with_replacement=True, seed=random.integers(2**31))
+    donors = (tcp if tcp.height else site).sample(flows.height, with_replacement=True, seed=int(random.integers(2**31)))
     optional = ("duration", "src_port", "dst_port", *(("tcp_flags",) if tcp.height else ()))
     return flows.with_columns(pl.when(donors[name].is_not_null()).then(pl.col(name)).alias(name) for name in optional)
 

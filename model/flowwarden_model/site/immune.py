@@ -27,7 +27,7 @@ _CANDIDATES, _MOST_ROUNDS = 1000, 100
 def encode(features: Matrix) -> Strings:
     strings = np.zeros(len(features), np.uint64)
     for name in (*_FLAGS, *_PORT_CODE):
-        strings = strings << 1 | (features[:, FEATURE_NAMES.index(name)] > 0)
+        strings = strings << 1 | (features[:, FEATURE_NAMES.index(name)] > 0).astype(np.uint64)
     for name, step in _SIZES.items():
         level = np.minimum(features[:, FEATURE_NAMES.index(name)] / step, 15).astype(np.uint64)
         strings = strings << 4 | level ^ level >> 1

@@ -65,17 +65,18 @@ def learn_site(
 ) -> Learned:
     """`flows` are taken to be mostly normal, whatever their labels. At most `budget` of such flows will alert."""
     random = np.random.default_rng(seed)
-    flows = _enough(baseline.weighted(flows), "")
+    flows = _enough(baseline.weighted(flows).with_columns(in_incident=in_incidents), "")
     in_incidents = in_incidents & ~cleared(flows, labelled)
     incidents = flows.filter(in_incidents)
     flows = _enough(baseline.thinned(flows.filter(~in_incidents), MOST_FLOWS, random), " once incidents are left out")
     labelled = labelled.sample(min(labelled.height, MOST_LABELS), seed=seed)
-    failing = baseline.failing(flows) & ~cleared(flows, labelled)
     reviewed = review(flows, labelled, random)
+    kept = labelled.filter(~np.isin(np.arange(labelled.height), reviewed.doubted))
+    # An incident comes back if the audit doubts the label that cleared it.
+    failing = (baseline.failing(flows) | flows.get_column("in_incident").to_numpy()) & ~cleared(flows, kept)
     normal = _enough(
         flows.filter(~failing & ~reviewed.tainted), " once failed connections and labelled attacks are left out"
     )
-    kept = labelled.filter(~np.isin(np.arange(labelled.height), reviewed.doubted))
     kept = kept.with_columns(attack=pl.col("label") != BENIGN)
     spread = baseline.thinned(flows.filter(reviewed.tainted), _MOST_SPREAD_LABELS, random).with_columns(attack=True)
 

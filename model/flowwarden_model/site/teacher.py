@@ -98,7 +98,8 @@ class Teacher:
 
 def _evenly(weights: Vector, count: int, random: np.random.Generator) -> NDArray[np.intp]:
     """Row numbers in proportion to their weights; with equal weights, no row is missed that need not be."""
-    return np.searchsorted(weights.cumsum(), (np.arange(count) + random.uniform(0.1, 0.9)) * weights.sum() / count)
+    marks: Vector = (np.arange(count) + random.uniform(0.1, 0.9)) * weights.sum() / count
+    return np.searchsorted(weights.cumsum(), marks)
 
 
 def _against(own: Matrix, other: Matrix) -> tuple[Matrix, NDArray[np.bool_]]:
