@@ -48,7 +48,7 @@ def key_range(network: Network) -> tuple[bytes, bytes]:
 class Home:
     def __init__(self, networks: Iterable[Network]) -> None:
         firsts, afters = np.sort(np.array([key_range(it) for it in (*networks, *ON_LINK)], KEY).T)
-        self._edges = np.union1d(firsts, afters)
+        self._edges = np.sort(np.concatenate([firsts, afters]))
         # An address is at home when more networks have begun by it than have ended.
         inside = firsts.searchsorted(self._edges, "right") > afters.searchsorted(self._edges, "right")
         self._inside = np.concatenate([[False], inside])
