@@ -8,17 +8,17 @@ import contextlib
 import itertools
 import os
 import signal
-import subprocess
 import tempfile
 import time
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from subprocess import DEVNULL
 
 import psutil
 
 from benchmarks import records
-from benchmarks.race import cpu_seconds
+from benchmarks.race import cpu_seconds, peak_megabytes
 from benchmarks.workloads import own_stack
 from flowwarden.files import FlowFiles
 from flowwarden.formats import Decoder
@@ -115,12 +115,16 @@ def bad_messages(folder, count, rounds):
 
 
 def scored(path, model):
-    """CPU seconds and peak megabytes of `flowwarden score`, started by a shell, which has no memory to inherit."""
-    script = '"$@" & while peak=$(grep VmHWM /proc/$!/status); do last=$peak; sleep 0.05; done; wait $! && echo $last'
-    before = sum(os.times()[2:4])
-    command = ["sh", "-c", script, "sh", *FLOWWARDEN, "score", path, "--model", model]
-    done = subprocess.run(command, env=os.environ | ONE_THREAD, capture_output=True, check=True)
-    return sum(os.times()[2:4]) - before, int(done.stdout.split()[-2]) / 1024
+    """CPU seconds and peak megabytes of `flowwarden score`."""
+    command = [*FLOWWARDEN, "score", path, "--model", model]
+    with psutil.Popen(command, env=os.environ | ONE_THREAD, stdout=DEVNULL, stderr=DEVNULL) as process:
+        while process.status() != psutil.STATUS_ZOMBIE:
+            with contextlib.suppress(IndexError):  # it has just ended
+                peak = peak_megabytes(process)
+            time.sleep(0.02)
+        seconds = cpu_seconds(process)
+        assert process.wait() == 0
+    return seconds, peak
 
 
 def scaling(folder, count, rounds):

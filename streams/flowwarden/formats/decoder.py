@@ -16,7 +16,7 @@ from flowwarden.formats.numbers import Positions
 from flowwarden.formats.outcome import Decoded, Outcome, Reader, UnreadableError, no_flows
 from flowwarden.formats.packed import Packed
 from flowwarden.formats.protobuf import ProtobufReader, looks_like_protobuf, split_delimited
-from flowwarden.formats.rows import Layout, Layouts, headers_in
+from flowwarden.formats.rows import SEPARATORS, Layout, Layouts
 from flowwarden.settings.formats import FormatSettings
 
 MOST_ENVELOPES = 6
@@ -227,7 +227,7 @@ class _Batch:
             return []
         if lines != [piece]:
             return rows
-        width = len(next(headers_in(piece)).names)
+        width = 1 + max(map(piece.count, SEPARATORS.encode()))
         hint = "; rows without a header need the header setting" if width > 3 else ""
         raise UnreadableError(
             "unknown_format", f"text in no known format, {piece[:60].decode(errors='replace')!r}{hint}"

@@ -38,7 +38,7 @@ class Kind(NamedTuple):
 
 def parse(piece: bytes) -> Any:
     try:
-        return msgspec.json.decode(str(piece, "utf-8-sig", "replace"))
+        return msgspec.json.decode(piece.decode(errors="replace").removeprefix("\ufeff"))
     except RecursionError:
         raise UnreadableError("too_deep", "the JSON is nested about 1,000 levels deep, or more") from None
     except msgspec.DecodeError as error:

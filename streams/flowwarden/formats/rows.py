@@ -2,7 +2,6 @@
 
 import csv
 import re
-from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import lru_cache
 from itertools import compress, repeat
@@ -132,7 +131,7 @@ def cells_of(text: str, separator: str) -> list[str]:
 
 def headers_in(line: bytes) -> Iterator[Header]:
     """Each way to read a line as a header, the one with the most columns first; spaces are the last resort."""
-    text = str(line[:_LONGEST_HEADER], "utf-8-sig", "replace").rstrip("\r\n")
+    text = line[:_LONGEST_HEADER].decode(errors="replace").removeprefix("\ufeff").rstrip("\r\n")
     if is_zeek := text.startswith("#fields"):
         text = re.sub(" {3}", "\t", text[8:])
     present = [separator for separator in SEPARATORS if separator in text] or [","]
@@ -140,10 +139,10 @@ def headers_in(line: bytes) -> Iterator[Header]:
         names = [name.strip() for name in cells_of(text, separator)]
         if names and not names[-1]:
             names.pop()
-        seen = Counter[str]()
+        seen: dict[str, int] = {}
         for at, name in enumerate(names):
+            seen[name] = seen.get(name, -1) + 1
             names[at] = f"{name}.{seen[name]}" if seen[name] else name
-            seen[name] += 1
         yield Header(tuple(names), separator, spaced_labels=is_zeek and b"   " in line)
 
 
