@@ -45,7 +45,7 @@ def test_the_readable_records_of_a_bad_message_are_kept():
 
 
 def wrapped(times):
-    return gzip.compress(wrapped(times - 1)) if times else ONE
+    return json.dumps({"message": wrapped(times - 1).decode()}).encode() if times else ONE
 
 
 @pytest.mark.parametrize(
@@ -69,6 +69,7 @@ def wrapped(times):
         (b"[" * 100_000, "too_deep"),
         (ONE[:-1] + b', "x":' + b'{"a":' * 50_000 + b"1" + b"}" * 50_001, "too_deep"),
         (wrapped(7), "too_deep"),
+        (gzip.compress(gzip.compress(ONE)), "too_deep"),
     ],
     ids=lambda value: value if isinstance(value, str) else "",
 )
@@ -81,6 +82,14 @@ def test_refusals(message, reason):
 def test_an_unknown_format_names_what_it_saw_and_the_nearest_format():
     (rejected,) = decode(goflow2(bytes=None, octets=400)).rejected
     assert "'octets'" in rejected.detail and "nearest format is goflow2, which also needs 'bytes'" in rejected.detail
+
+
+def test_messages_are_postponed_once_enough_has_been_unpacked():
+    many = gzip.compress(b"\n".join([ONE] * 10))
+    decoded = Decoder(FormatSettings()).decode([ONE, many, many, ONE, many, b"junk"], most_inner=15 * len(ONE))
+    assert decoded.flows["message"].to_list() == [0, *[1] * 10, *[2] * 10, 3]
+    assert (decoded.postponed.tolist(), decoded.rejected) == ([4, 5], [])
+    assert decode(many, many, wrapped(6)).postponed.tolist() == []
 
 
 def test_an_empty_batch_is_an_empty_table():

@@ -102,7 +102,10 @@ class FlowFiles:
     def _decoded(self, batches: Iterator[Messages], source: Source) -> Iterator[pl.DataFrame]:
         last_line = flows_on_it = 0
         for data, lines in batches:
-            decoded = self._decoder.decode(data)
+            # Text cannot unpack to this much; only lines that are each gzipped can.
+            decoded = self._decoder.decode(data, 4 * len(data.buffer) + self._settings.max_decompressed_bytes)
+            for line_number in lines[decoded.postponed].tolist():
+                self.report.bad_row(source.name, line_number, "the lines before it expand past max_decompressed_bytes")
             self.report.skipped.update(decoded.skipped)
             for message, reason, detail in decoded.rejected:
                 cause = f"unknown format: {detail}" if reason == "unknown_format" else detail

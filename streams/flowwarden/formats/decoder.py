@@ -52,18 +52,19 @@ class Decoder:
         self._nothing = no_flows(columns, ("message", "index"))
         self._recent: list[Reader] = []
 
-    def decode(self, messages: Sequence[bytes | None] | Packed) -> Decoded:
+    def decode(self, messages: Sequence[bytes | None] | Packed, most_inner: int | None = None) -> Decoded:
+        """Once `most_inner` bytes have been unpacked from messages, those that still need a look are postponed."""
         batch = _Batch(self, self._recent)
-        pieces = batch.admit(messages)
-        rounds = 0
+        pieces, postponed = batch.read(batch.admit(messages), most_inner)
+        batch.is_inside, rounds = True, 1
         while pieces.data.size and rounds <= MOST_ENVELOPES:
-            pieces, rounds = batch.read(pieces), rounds + 1
+            pieces, rounds = batch.read(pieces)[0], rounds + 1
         for message in pieces.message.tolist():
             batch.outcome.reject(message, 0, "too_deep", f"it is wrapped more than {MOST_ENVELOPES} times")
         batch.read_singles()
         if batch.taken:
             self._recent = sorted(batch.taken, key=batch.taken.__getitem__, reverse=True)
-        return batch.outcome.finish(self._nothing, in_order=rounds <= 1)
+        return batch.outcome.finish(self._nothing, postponed, in_order=rounds == 1)
 
 
 class _Batch:
@@ -77,7 +78,7 @@ class _Batch:
         self._rows: dict[Layout, list[tuple[bytes, int, int]]] = defaultdict(list)
         self._next_index: dict[int, int] = defaultdict(lambda: 1)
         self._failures: dict[int, int] = defaultdict(int)
-        self._expanded: dict[int, int] = defaultdict(int)
+        self.is_inside = False  # past the messages themselves, at what they held
 
     def admit(self, messages: Sequence[bytes | None] | Packed) -> Pieces:
         try:
@@ -94,15 +95,15 @@ class _Batch:
             self.outcome.reject(at, 0, "too_large", f"it is longer than max_message_bytes ({most:,})")
         return pieces.take(np.flatnonzero(fine))
 
-    def read(self, pieces: Pieces) -> Pieces:
-        """Read one layer; the result is what the pieces held inside."""
+    def read(self, pieces: Pieces, most_inner: int | None = None) -> tuple[Pieces, Positions]:
+        """Read one layer. The results are what the pieces held inside, and the messages that were not reached."""
         for reader in self._readers:
             pieces = self._run(reader, pieces)
         inner: list[bytes] = []
         messages: list[int] = []
         indexes: list[int] = []
-        at = 0
-        while at < pieces.data.size:
+        at = size = 0
+        while at < pieces.data.size and (most_inner is None or size <= most_inner):
             message, index = int(pieces.message[at]), int(pieces.index[at])
             try:
                 given_up = self._failures[message] >= _MOST_FAILURES
@@ -110,6 +111,7 @@ class _Batch:
                 if isinstance(found, list):
                     indexes += self._indexes(message, index, len(found))
                     inner += found
+                    size += sum(map(len, found))
                     messages += [message] * len(found)
                 else:
                     self._readers.append(found)
@@ -118,7 +120,7 @@ class _Batch:
                 self.outcome.reject(message, index, error.reason, error.detail)
                 self._failures[message] += 1
             at += 1
-        return Pieces(Packed.of(inner), np.array(messages, np.int64), np.array(indexes, np.int64))
+        return Pieces(Packed.of(inner), np.array(messages, np.int64), np.array(indexes, np.int64)), pieces.message[at:]
 
     def read_singles(self) -> None:
         """Convert the records that no reader took, a format at a time."""
@@ -170,9 +172,9 @@ class _Batch:
         """A reader to try on this piece and those after it, or the pieces that it holds (none, if it is done with)."""
         decoder = self._decoder
         if piece.startswith(envelopes.GZIP):
-            inner = envelopes.gunzip(piece, decoder.settings.max_decompressed_bytes - self._expanded[message])
-            self._expanded[message] += len(inner)
-            return [inner]
+            if self.is_inside:
+                raise UnreadableError("too_deep", "only a whole message may be gzipped, and only once")
+            return [envelopes.gunzip(piece, decoder.settings.max_decompressed_bytes)]
         if decoder.protobuf and looks_like_protobuf(piece):
             if self._is_untried(decoder.protobuf):
                 return decoder.protobuf

@@ -18,7 +18,6 @@ _split_values = msgspec.json.Decoder(msgspec.Raw).decode_lines
 
 
 def gunzip(piece: bytes, most: int) -> bytes:
-    """`most` is what the message may still expand to."""
     members, size = [], 0
     while piece:
         stream = zlib.decompressobj(wbits=31)

@@ -35,6 +35,7 @@ class Decoded:
     flows: pl.DataFrame
     skipped: dict[str, int]
     rejected: list[Rejected]
+    postponed: Positions  # messages that were not touched, to be decoded in another call
 
 
 class Reader(Protocol):
@@ -68,10 +69,10 @@ class Outcome:
         where = f"record {index + 1}: " if index else ""
         self._rejected.setdefault(message, Rejected(message, reason, where + detail))
 
-    def finish(self, nothing: pl.DataFrame, in_order: bool) -> Decoded:
+    def finish(self, nothing: pl.DataFrame, postponed: Positions, in_order: bool) -> Decoded:
         flows = pl.concat(self._tables) if len(self._tables) > 1 else self._tables[0] if self._tables else nothing
         if len(self._tables) > 1 or not in_order:
             places = flows["message"].to_numpy() << 32 | flows["index"].to_numpy()
             if (np.diff(places) < 0).any():
                 flows = flows[places.argsort(kind="stable")]
-        return Decoded(flows, dict(self.skipped), sorted(self._rejected.values()))
+        return Decoded(flows, dict(self.skipped), sorted(self._rejected.values()), postponed)
