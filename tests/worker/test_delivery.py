@@ -1,5 +1,6 @@
 """Nothing is lost, on a real broker."""
 
+import gzip
 import json
 import random
 import signal
@@ -186,6 +187,14 @@ def test_codecs_transactions_and_gaps(deployment):
     deployment.drained()  # which takes the offsets past the aborted records and markers at the end
     assert sorted(map(flow_id, deployment.alerts())) == list(range(600))
     assert deployment.dead_letters() == []
+
+
+def test_messages_that_expand_are_scored_a_part_at_a_time(deployment):
+    lines = numbered_messages(2000)
+    deployment.produce([gzip.compress(b"\n".join(lines[first : first + 100])) for first in range(0, 2000, 100)])
+    deployment.worker(prelude="import flowwarden.worker.scoring as it; it.MOST_UNPACKED = 50_000", emit="all")
+    deployment.drained()
+    assert sorted(map(flow_id, deployment.alerts())) == list(range(2000))
 
 
 def test_records_lost_to_retention_and_a_silent_exporter_raise_alarms(deployment):

@@ -13,7 +13,9 @@ from flowwarden.formats.converter import Converter, Records
 from flowwarden.formats.numbers import Positions
 from flowwarden.formats.packed import Packed
 
-Reason = Literal["empty", "too_large", "too_deep", "malformed", "unknown_format", "bad_value"]
+Reason = Literal[
+    "empty", "too_large", "too_deep", "malformed", "unknown_format", "bad_value", "scoring_error", "unreadable_batch"
+]
 
 
 class Rejected(NamedTuple):

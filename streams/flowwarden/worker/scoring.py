@@ -18,6 +18,7 @@ from flowwarden.registry.serving import Serving
 from flowwarden.verdicts import judge, trial_table
 from flowwarden.worker.parts import Parts
 
+MOST_UNPACKED = 6 << 20  # bytes at a time, out of messages that are gzipped or hold many flows
 UNREADABLE = Rejected(
     0,
     "unreadable_batch",
@@ -37,6 +38,7 @@ class Outcome:
     held: dict[str, int]
     skipped: dict[str, int]
     rejected: list[Rejected]
+    postponed: Messages
 
 
 class Scoring:
@@ -57,12 +59,16 @@ class Scoring:
         if not batch.messages:
             return
         serving = self._parts.serving()  # read once: a swap takes effect between two batches
-        try:
-            outcomes = [self._outcome(batch.messages, serving)]
-        except Exception as error:
-            outcomes = self._isolate(batch.messages, serving, error)
-        for outcome in outcomes:
-            self._send(outcome, serving)
+        waiting = [batch.messages]
+        while waiting:
+            messages = waiting.pop()
+            try:
+                outcomes = [self._outcome(messages, serving)]
+            except Exception as error:
+                outcomes = self._isolate(messages, serving, error)
+            for outcome in outcomes:
+                self._send(outcome, serving)
+            waiting += [outcome.postponed for outcome in outcomes if outcome.postponed]
         metrics.BATCH_SIZE.observe(len(batch.messages))
         metrics.LATENCY.observe(max(0.0, time.time() - batch.timestamp))
 
@@ -73,14 +79,15 @@ class Scoring:
         self.drain()
 
     def _outcome(self, messages: Messages, serving: Serving) -> Outcome:
-        decoded = self._decoder(tuple(serving.model.columns)).decode(messages.values)
+        decoded = self._decoder(tuple(serving.model.columns)).decode(messages.values, MOST_UNPACKED)
         verdicts = judge(decoded.flows, serving.model)
         outgoing, held = self._outgoing(verdicts, serving)
         alerts = []
         if outgoing.height:
             origins = messages.origins(outgoing["message"].to_numpy())
             alerts = self._writer.encode(outgoing.hstack(origins), serving.model)
-        return Outcome(messages, verdicts, alerts, held, decoded.skipped, decoded.rejected)
+        postponed = messages.take(decoded.postponed)
+        return Outcome(messages, verdicts, alerts, held, decoded.skipped, decoded.rejected, postponed)
 
     def _outgoing(self, verdicts: pl.DataFrame, serving: Serving) -> tuple[pl.DataFrame, dict[str, int]]:
         """The verdicts to write, and how many attack verdicts each stage held back."""
