@@ -74,7 +74,7 @@ def documents(flagged, model):
         way = TURNED.get(way, way) if reply else way
         when = EPOCH + timedelta(microseconds=start)
         fields = [(reasons.fields[at], value) for at, value in zip(positions, values, strict=True) if at != UNNAMED]
-        clauses = [phrase(it, value) + usually(it, model.usual[usual][it]) for it, value in fields]
+        clauses = [phrase(it, value) + usually(it, reasons.usual[usual][it]) for it, value in fields]
         level = 1 + (opinion == AGREE) - (opinion == DISAGREE) + (way in ("internal", "outbound"))
         service = f" port {server['port']}" if "port" in server else ""
         event = known(

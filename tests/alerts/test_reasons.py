@@ -26,7 +26,7 @@ def resets(model, flows):
     named, nearest = reasons.drivers(x, model.score_features(x).class_index)
     is_named = (named[:, :, None] == np.arange(len(reasons.fields))).any(axis=1)
     field_of = np.array([reasons.fields.index(field) for field in model.recipe.fields])
-    usual = model.usual_inputs[nearest]
+    usual = reasons.usual_inputs[nearest]
     # The others are drawn from the fields that do differ from the usual row, where there are enough of those.
     differs = np.stack([(x != usual)[:, field_of == field].any(axis=1) for field in range(len(reasons.fields))], axis=1)
     order = np.random.default_rng(0).random(is_named.shape) - differs + 3 * is_named
@@ -67,6 +67,13 @@ def test_a_reason_quotes_the_field_and_its_value_in_similar_usual_traffic(shippe
     assert upload["event"]["reason"] == "bytes sent 81.2 MB (usually 2.4 kB)"
     assert tunnel["event"]["reason"] == "bytes sent 512 B (usually 70 B)"
     assert "reason" not in alerts(table(web), model, reasons=False)[0]["event"]
+
+
+def test_a_one_way_record_is_not_blamed_for_lacking_the_other_direction(shipped):
+    flows = office_flows(START, seed=0).gather_every(10)
+    written = alerts(one_way(flows), with_usual(shipped, flows))
+    reasons = [alert["event"]["reason"] for alert in written if alert["event"]["kind"] == "alert"]
+    assert reasons and not any(re.search("unknown|two-way", reason) for reason in reasons)
 
 
 def test_a_table_model_gives_alerts_with_reasons_from_its_own_columns():

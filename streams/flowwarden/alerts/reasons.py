@@ -10,14 +10,17 @@ from numpy.typing import NDArray
 
 from flowwarden.alerts import phrases
 from flowwarden.alerts.template import Words
+from flowwarden.alerts.usual import usual_rows
 from flowwarden_model.attribution import Attribution
-from flowwarden_model.flow_features import GROUPS, group_values
+from flowwarden_model.flow_features import FEATURE_NAMES, GROUPS, group_values
 from flowwarden_model.folded import Matrix
 from flowwarden_model.model import Model
 
 MOST_FIELDS = 3
 LEAST_SHARE = 0.15  # of the first field's
 UNNAMED = -1
+_SENT, _RECEIVED = map([group.key for group in GROUPS].index, ("src_packets", "dst_packets"))
+_ONE_WAY = FEATURE_NAMES.index("one_way")
 # A flow is compared with one of its own protocol and its own kind of exporter, if there is one. It is not suspicious
 # for being TCP, for being one-way, or for what its exporter leaves out.
 _KINDS = tuple(
@@ -31,11 +34,10 @@ class Reasons:
     def __init__(self, model: Model) -> None:
         self._model = model
         inputs = model.recipe.fields
-        usual = np.zeros((1, len(inputs)), np.float32) if model.usual_inputs is None else model.usual_inputs
-        self._usual = usual
-        self._attribution = self._likeness = Attribution(inputs, usual)
+        self.usual, self.usual_inputs = usual_rows(model)
+        self._attribution = self._likeness = Attribution(inputs, self.usual_inputs)
         if not model.columns:
-            self._likeness = Attribution(_KINDS, usual, alike="kind")
+            self._likeness = Attribution(_KINDS, self.usual_inputs, alike="kind")
         self.fields = self._attribution.fields
         phrase, comparison = (
             (phrases.column_phrase, phrases.column_comparison)
@@ -45,7 +47,7 @@ class Reasons:
         self._words = phrase
         self._phrase = functools.lru_cache(1 << 16)(self._put_in_words)
         self._quantities = np.array([bool(model.columns) or phrases.is_quantity(name) for name in self.fields])
-        usually = [comparison(name, row.get(name)) for row in model.usual for name in self.fields]
+        usually = [comparison(name, row.get(name)) for row in self.usual for name in self.fields]
         endings = [ending + more for ending in usually or [""] * len(self.fields) for more in ("", "; ")]
         self._endings = Words([*endings, ""])
 
@@ -54,8 +56,12 @@ class Reasons:
         model, attribution = self._model, self._attribution
         nearest = self._likeness.nearest(x)
         if model.network is None:
-            return self._by_trial(x, self._usual[nearest]), nearest
+            return self._by_trial(x, self.usual_inputs[nearest]), nearest
         shares = attribution.through(model.network, x, nearest, classes)
+        if not model.columns:  # in a one-way record, the balance of packets is the doing of those sent
+            moved = shares[:, _RECEIVED] * x[:, _ONE_WAY]
+            shares[:, _SENT] += moved
+            shares[:, _RECEIVED] -= moved
         rows = np.arange(len(x))
         least = np.maximum(shares.max(axis=1) * LEAST_SHARE, 0)
         named = np.empty((len(x), MOST_FIELDS), np.intp)
