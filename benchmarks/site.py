@@ -1,6 +1,7 @@
 """Recall on networks that no part of the model has seen: `learn` and `ask` beside peers given the same information.
 
-Half of each network is the site and half the test. Arguments: the number of seeds (3), or `development` and then that.
+Half of each network is the site and half the test. Arguments: the number of seeds (3), and names of networks or
+`development`.
 """
 
 import sys
@@ -92,14 +93,15 @@ def measure(flows, seed):
     drawn = split.site.tail(LABELS)
     for given, name, rows in (
         (FEW, "LightGBM, random", drawn),
-        (FEW, "same, with the 5,000", pl.concat([drawn, split.normal])),
+        (FEW, "same, plus benign", pl.concat([drawn, split.normal])),
         (ALL, "LightGBM", split.site),
     ):
         yield given, name, test.recalls(boosted(rows, test.features, seed))
 
 
 def main(arguments):
-    networks = DEVELOPMENT if "development" in arguments else SCORED
+    named = [name for name in arguments if name in SCORED | DEVELOPMENT]
+    networks = named or (DEVELOPMENT if "development" in arguments else SCORED)
     seeds = int(next(filter(str.isdigit, arguments), 3))
     results = defaultdict(lambda: defaultdict(list))
     for seed in range(seeds):

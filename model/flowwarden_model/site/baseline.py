@@ -15,7 +15,7 @@ from flowwarden_model.site.suspicion import failed
 MOST_SHARE = 0.02
 CALL = ("client", "server", "service")
 _SCAN_TARGETS, _VAIN_CALLS = 20, 10
-_MOSTLY, _VAIN_SHARE, _MOST_FAILING = 0.8, 0.02, 0.1
+_NEARLY_ALL, _VAIN_SHARE, _MOST_FAILING = 0.8, 0.01, 0.1
 _HELD_BACK_EVERY = 5
 _RUN, _MOST_RUNS = 25, 2000
 
@@ -68,8 +68,8 @@ def failing(flows: pl.DataFrame) -> NDArray[np.bool_]:
     failure = pl.col("failed")
     targets = pl.struct("server", "service").hash().filter(failure).n_unique()
     scans = ((targets >= _SCAN_TARGETS) & (failure.mean() > 0.5)).over("client")
-    strays = (failure.mean() > _MOSTLY).over("client")
-    vain = ((failure.mean() > _MOSTLY) & (pl.len() >= _VAIN_CALLS)).over(CALL)
+    strays = (failure.mean() > _NEARLY_ALL).over("client")
+    vain = ((failure.mean() > 0.5) & (pl.len() >= _VAIN_CALLS)).over(CALL)
     # Any network has programs that call a dead server now and then, so a client must do a lot of it.
     calls = pl.col("vain") & (pl.col("share").filter("vain").sum() >= _VAIN_SHARE).over("client")
     weights = flows.get_column("weight").to_numpy()
