@@ -51,16 +51,20 @@ EXPERIMENTS = {
         (*PAPER_TASKS, "CIC-DDoS2019 2"), ("default", "LightGBM"), ("accuracy", "balanced_accuracy", "macro_f1")
     ),
     "strict": Experiment(
-        ("KDDTest+ 2", "clean UNSW 2"),
+        ("KDDTest+ 2", "clean UNSW 2", "clean UNSW 10"),
         ("default", "LightGBM", "default without the graph"),
         ("accuracy", "macro_f1", "false_positive_rate", "microseconds", "training_seconds"),
         seeds=3,
     ),
     "hops": Experiment(PAPER_TASKS, ("no graph", "MGNN1", "MGNN3", "MGNN5", "MGNN7", "MGNN9")),
-    "alpha": Experiment(PAPER_TASKS, ("MGNN9", "MGNN9_alpha")),
-    "attention": Experiment(PAPER_TASKS, ("MGNN9_alpha", "MGNN9_alpha without attention loss")),
+    "alpha": Experiment(PAPER_TASKS, ("MGNN9", "MGNN9_alpha", "no graph, 2.8 times the rate")),
+    "attention": Experiment(
+        PAPER_TASKS, ("MGNN9_alpha", "MGNN9_alpha without attention loss", "MGNN9_alpha with λ = 0.5")
+    ),
     "baselines": Experiment(PAPER_TASKS, ("DNN", "CNN", "RNN", "LSTM", "RF", "LR", "KNN", "DT", "SVM")),
-    "start": Experiment(("NSL-KDD 5",), ("MGNN9", "MGNN9 from a random graph", "MGNN9_alpha from a random graph")),
+    "start": Experiment(
+        ("NSL-KDD 5",), tuple(f"{name} from a random graph" for name in ("MGNN1", "MGNN5", "MGNN9", "MGNN9_alpha"))
+    ),
     "ddos": Experiment(("CIC-DDoS2019 2",), ("MGNN12",), ("accuracy", "balanced_accuracy")),
     "training": Experiment(
         ("UNSW-NB15 2",), ("MGNN9_alpha", "MGNN9_alpha by literal hops"), ("accuracy", "training_seconds")

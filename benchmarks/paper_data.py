@@ -100,6 +100,7 @@ TASKS = {
     "CIC-DDoS2019 2": lambda: cic_ddos2019().binary(),
     "KDDTest+ 2": lambda: kdd_test_plus().binary(),
     "clean UNSW 2": lambda: unsw_nb15_clean().binary(),
+    "clean UNSW 10": unsw_nb15_clean,
     "unseen types A": lambda: unseen_attack_types(0).binary(),
     "unseen types B": lambda: unseen_attack_types(1).binary(),
 }

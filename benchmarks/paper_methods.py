@@ -142,8 +142,9 @@ def _shaped(**changes):
 METHODS = {
     **{name: _mgnn(name) for name in ARCHITECTURES if name.startswith("MGNN")},
     "no graph": _mgnn("MGNN1", hops=0),
-    "MGNN9 from a random graph": _mgnn("MGNN9", networks.RandomGraphMGNN),
-    "MGNN9_alpha from a random graph": _mgnn("MGNN9_alpha", networks.RandomGraphMGNN),
+    "no graph, 2.8 times the rate": partial(_mgnn("MGNN1", hops=0), learning_rate=2.8 * PAPER_SCHEDULE.learning_rate),
+    **{f"{name} from a random graph": _mgnn(name, networks.RandomGraphMGNN) for name in ARCHITECTURES},
+    "MGNN9_alpha with λ = 0.5": _mgnn("MGNN9_alpha", attention=0.5),
     "MGNN9_alpha without attention loss": _mgnn("MGNN9_alpha", attention=0),
     "MGNN9_alpha by literal hops": _mgnn("MGNN9_alpha", networks.LiteralMGNN),
     "DNN": partial(network, networks.dnn),

@@ -17,7 +17,7 @@ Matrix = NDArray[np.float32]
 # BLAS picks its order of summation by shape, and by place within a large product. So every product is over 16 rows,
 # laid along the vector lanes: a row then gets the same bits in any batch. Wider blocks break this on AVX2.
 BLOCK = 16
-_CACHED_SUMS = 50_000  # of one layer: what stays in the cache until the next layer reads it
+_CACHED_SUMS = 100_000  # of one layer: what stays in the cache until the next layer reads it
 _TILE_WEIGHTS = 30_000  # OpenBLAS would share a larger product among threads, which spin between batches
 CALIBRATED_LOG_ODDS = 12.0
 _OPTIONAL = ("graph", "dense", "standardisation")

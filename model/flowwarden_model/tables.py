@@ -33,7 +33,7 @@ def unfit_columns(table: pl.DataFrame) -> dict[str, str]:
     return {column.name: reason for column in sample if (reason := _unfit(column))}
 
 
-def fit_encodings(table: pl.DataFrame, spans: int = 1) -> tuple[Number | Category, ...]:
+def fit_encodings(table: pl.DataFrame) -> tuple[Number | Category, ...]:
     """A number gets one span, over its range. A column that never varies is left out."""
     columns = table.get_columns()
     if len(columns) > MAX_COLUMNS:
