@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.metrics import pairwise_distances_argmin_min
 
 from flowwarden_model.flow_features import flow_features
@@ -18,6 +19,7 @@ from flowwarden_model.site.suspicion import failed
 
 _TWIN = 0.2
 _ENOUGH_TO_SPREAD = 10
+_LIKELY = 0.4
 _MOST_NODES = 8000
 _SHARE_OF_A_LABEL = 0.05
 
@@ -84,7 +86,7 @@ def cleared(flows: pl.DataFrame, labelled: pl.DataFrame) -> NDArray[np.bool_]:
 def _spread(
     points: Matrix, counts: NDArray[np.float64], marked: Matrix, attack: NDArray[np.bool_], random: np.random.Generator
 ) -> NDArray[np.bool_]:
-    """Which points end up on the attack side when the labels are propagated."""
+    """Which points end up on the attack side when the labels are propagated, or by a forest that knows only them."""
     nodes, _ = thin(counts, _MOST_NODES, random)
     nodes = nodes[pairwise_distances_argmin_min(points[nodes], marked)[1] >= _TWIN]
     places = np.concatenate([marked, points[nodes]])
@@ -92,4 +94,7 @@ def _spread(
     benign, malicious = propagate(similarity_graph(places), known, DOUBT).T
     nearest, _ = pairwise_distances_argmin_min(points, places)
     reached: NDArray[np.bool_] = (malicious > np.maximum(benign, 0.25))[nearest]
+    if (~attack).sum() >= _ENOUGH_TO_SPREAD:
+        forest = RandomForestClassifier(max_features=0.25, random_state=random.integers(2**31)).fit(marked, attack)
+        reached |= forest.predict_proba(points)[:, 1] > _LIKELY
     return reached

@@ -28,7 +28,7 @@ MOST_FLOWS = 250_000
 MOST_LABELS = 20_000
 _LESSONS, _STEPS, _BATCH = 100_000, 700, 1024
 _ONE_WAY_LESSONS = 0.25
-_MOST_SPREAD_LABELS = _MOST_SUSPECTS = 2000
+_MOST_SUSPECTS = 2000
 _OPINION_ROWS = 10_000
 
 
@@ -78,12 +78,11 @@ def learn_site(
         flows.filter(~failing & ~reviewed.tainted), " once failed connections and labelled attacks are left out"
     )
     kept = kept.with_columns(attack=pl.col("label") != BENIGN)
-    spread = baseline.thinned(flows.filter(reviewed.tainted), _MOST_SPREAD_LABELS, random).with_columns(attack=True)
 
     held = baseline.held_back(normal)
     suspects = baseline.thinned(pl.concat([incidents, flows.filter(failing)]), _MOST_SUSPECTS, random)
-    marked = pl.concat([kept, spread], how="diagonal_relaxed")
-    model = fit_evidence(Evidence(normal.filter(~held), marked, suspects), budget, random)
+    # Tainted flows are only left out. Taught as attacks, the mistaken ones among them would outweigh the labels.
+    model = fit_evidence(Evidence(normal.filter(~held), kept, suspects), budget, random)
     scores, weights = model.score(normal).score, normal.get_column("weight").to_numpy()
     # The budget must also hold for the training flows, among which a capped flood may still score high.
     overall = np.quantile(scores, 1 - budget, weights=weights, method="inverted_cdf")
