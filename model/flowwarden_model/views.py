@@ -17,8 +17,8 @@ def one_way(flows: pl.DataFrame) -> pl.DataFrame:
     refused = opened & ((flags & RST) > 0) & (pl.col("src_packets") == pl.col("dst_packets"))
     refused &= pl.col("dst_bytes") <= 40 * pl.col("dst_packets")
     only_syn = refused | (opened & (pl.col("src_packets") == 1))
-    echo_reply = pl.when((pl.col("protocol") == ICMP) & (icmp_type == 8)).then(0)
-    echo_reply = echo_reply.when((pl.col("protocol") == ICMPV6) & (icmp_type == 128)).then(129).otherwise(icmp_type)
+    answered = pl.when((pl.col("protocol") == ICMP) & (icmp_type == 8)).then(0)
+    echo_reply = answered.when((pl.col("protocol") == ICMPV6) & (icmp_type == 128)).then(129).otherwise(icmp_type)
     swapped = {
         f"{side}_{field}": pl.col(f"{other}_{field}")
         for side, other in (("src", "dst"), ("dst", "src"))

@@ -43,7 +43,9 @@ def group_positions(settings: ServerSettings, group: str, topics: Sequence[str])
         committed = {place: found.offset for place, found in _patiently(admin.list_group_offsets, group)[group].items()}
         oldest = _patiently(admin.list_partition_offsets, dict.fromkeys(partitions, OffsetSpec.EARLIEST))
         ends = _patiently(admin.list_partition_offsets, dict.fromkeys(partitions, OffsetSpec.LATEST))
-    return [Position(*place, oldest[place].offset, committed.get(place), ends[place].offset) for place in partitions]
+    return [
+        Position(it.topic, it.partition, oldest[it].offset, committed.get(it), ends[it].offset) for it in partitions
+    ]
 
 
 def group_members(settings: ServerSettings, group: str) -> dict[str, list[tuple[str, int]]]:

@@ -18,7 +18,7 @@ def office_flows(start: datetime, seed: int = 0) -> pl.DataFrame:
     random = np.random.default_rng(seed)
 
     def flows(count: int, within: tuple[float, float] = (0, SPAN), **columns: ArrayLike) -> pl.DataFrame:
-        columns = {"src_port": random.integers(32768, 61000, count), "protocol": TCP} | columns
+        columns = {"src_port": random.integers(32768, 61000, count), "protocol": TCP, **columns}
         table = pl.DataFrame({name: np.broadcast_to(values, count).copy() for name, values in columns.items()})
         offsets = pl.Series((random.uniform(*within, count) * 1e6).astype(np.int64)).cast(pl.Duration("us"))
         table = table.with_columns(start=pl.lit(start) + offsets, exporter=pl.lit("demo"))

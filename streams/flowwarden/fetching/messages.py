@@ -50,7 +50,8 @@ class Messages:
         key, value = field(), field()
         count, at = decode_varint(buffer, at)
         headers = [((field() or b"").decode(errors="replace"), field()) for _ in range(count)]
-        return Message(*self.partitions[self.source[row]], int(self.offsets[row]), value, key, headers)
+        topic, partition = self.partitions[int(self.source[row])]
+        return Message(topic, partition, int(self.offsets[row]), value, key, headers)
 
     def origins(self, rows: Positions) -> list[pl.Series]:
         sources = self.source[rows]

@@ -24,7 +24,10 @@ class Report(msgspec.Struct):
 
 def publish(store: Store, group: str, report: Report) -> None:
     key = store.key("workers", group)
-    store.redis.pipeline().hset(key, report.worker, msgspec.json.encode(report)).expire(key, LIFETIME).execute()
+    with store.redis.pipeline() as both:
+        both.hset(key, report.worker, msgspec.json.encode(report))
+        both.expire(key, LIFETIME)
+        both.execute()
 
 
 def withdraw(store: Store, group: str, worker: str) -> None:

@@ -138,7 +138,7 @@ class Scoring:
             for tap in self._parts.taps:
                 tap.observe(outcome.verdicts, serving)
         metrics.FLOWS.labels("scored", "").inc(outcome.verdicts.height)
-        metrics.ATTACKS.inc(outcome.verdicts["attack"].sum())
+        metrics.ATTACKS.inc(int(outcome.verdicts["attack"].sum()))
         metrics.ALERTS.inc(len(outcome.alerts))
         for reason, count in outcome.skipped.items():
             metrics.FLOWS.labels("skipped", reason).inc(count)
