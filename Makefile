@@ -22,8 +22,9 @@ $(INSTALLED): pyproject.toml requirements.lock
 demo: install
 	@$(BIN)/flowwarden demo --text
 
+# Many tests wait for a broker, so three processes suit even two cores.
 test: install
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 3 --dist loadfile
 
 check: install
 	$(BIN)/ruff check .

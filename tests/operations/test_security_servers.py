@@ -24,7 +24,7 @@ from flowwarden.doctor import broker, cache, topics
 from flowwarden.errors import UserError
 from flowwarden.fetching import Fetcher
 from flowwarden.fetching.connection import Connection
-from flowwarden.fetching.fetcher import VERSION
+from flowwarden.fetching.record_batches import FETCH_VERSION, read_answer
 from flowwarden.settings import Settings
 from flowwarden.stack.daemon import LOOPBACK, free_port
 from harness import FLOWWARDEN, Deployment, environment, wait_until
@@ -103,8 +103,9 @@ def test_every_client_trusts_the_systems_authorities_by_default(secure, monkeypa
 def fetch_nothing(settings):
     host, port = settings.kafka[0].split(":")
     with closing(Connection(settings, host, int(port))) as connection:
-        connection.send(FetchRequest(version=VERSION, max_wait_ms=0, min_bytes=0, topics=[]))
-        return connection.receive()
+        connection.send(FetchRequest(version=FETCH_VERSION, max_wait_ms=0, min_bytes=0, topics=[]))
+        connection.receive_into(room := memoryview(bytearray(1000)))
+        return read_answer(room, 0)
 
 
 KAFKA_MISTAKES = {
