@@ -124,7 +124,7 @@ KAFKA_MISTAKES = {
 @pytest.mark.parametrize("mistake", KAFKA_MISTAKES)
 def test_no_kafka_client_connects_after_a_mistake_and_the_error_names_it(secure, mistake, caplog):
     way, change, advice = KAFKA_MISTAKES[mistake]
-    assert fetch_nothing(Settings(**secure.kafka_values(way))).responses == []
+    assert fetch_nothing(Settings(**secure.kafka_values(way))).parts == []
     settings = Settings(**secure.kafka_values(way) | change(secure))
     with pytest.raises(clients.Unavailable, match=advice) as refusal, clients.admin(settings) as admin:
         admin.list_topics()

@@ -170,6 +170,24 @@ def test_an_alert_topic_that_refuses_writes_stops_commits_and_says_why(deploymen
     assert committed(deployment) == 0
 
 
+def test_a_transaction_that_never_ends_is_given_up(deployment):
+    hanging_once = """
+import time, flowwarden.worker.checkpoint as checkpoint
+transact, checkpoint.TIMEOUT = checkpoint._transact, 4
+def hang(producer, offsets, records, membership):
+    checkpoint._transact = transact
+    producer.begin_transaction()
+    producer.send_offsets_to_transaction(offsets, membership)
+    time.sleep(1000)
+checkpoint._transact = hang
+"""
+    deployment.produce(numbered_messages(100))
+    worker = deployment.worker(prelude=hanging_once, emit="all", incidents=False)
+    deployment.drained()
+    assert "the transaction did not end" in worker.log
+    assert set(map(flow_id, deployment.alerts())) == set(range(100))
+
+
 def test_codecs_transactions_and_gaps(deployment):
     settings, messages = deployment.settings, numbered_messages(700)
     for number, codec in enumerate(["gzip", "snappy", "lz4", "zstd"]):

@@ -49,12 +49,21 @@ class Checkpoint:
         # 3. Summaries and offsets are written in one transaction: both or neither. The broker checks `membership`,
         #    so a worker that has lost its partitions commits nothing. Reading goes on meanwhile.
         places = [TopicPartition(topic, number, offset) for (topic, number), offset in offsets.items()]
-        self._running = self._thread.submit(self._transact, places, records, membership)
+        self._running = self._thread.submit(_transact, self.connect(), places, records, membership)
 
     def wait(self) -> None:
         running, self._running = self._running, None
-        if running:
-            running.result()
+        try:
+            if running:
+                running.result(TIMEOUT)
+        except KafkaException as error:
+            self._producer = None
+            raise _explained(error) from error
+        except TimeoutError:
+            # librdkafka can wait for ever, whatever its time-out, for a broker that restarted. The next producer
+            # fences this one before any offset is read again.
+            self._producer, self._thread = None, ThreadPoolExecutor(1, "commit")
+            raise NotCommitted("the transaction did not end") from None
 
     def abandon(self) -> None:
         """Let what is under way end, however it ends: it belongs to offsets that will be read again."""
@@ -83,17 +92,15 @@ class Checkpoint:
             self._producer = producer
         return self._producer
 
-    def _transact(self, offsets: list[TopicPartition], records: Sequence[Outgoing], membership: object) -> None:
-        producer = self.connect()
-        try:
-            producer.begin_transaction()
-            for record in records:
-                producer.produce(record.topic, record.value, record.key, record.partition)
-            producer.send_offsets_to_transaction(offsets, membership, TIMEOUT)
-            producer.commit_transaction(TIMEOUT)
-        except KafkaException as error:
-            self._producer = None
-            raise _explained(error) from error
+
+def _transact(
+    producer: Producer, offsets: list[TopicPartition], records: Sequence[Outgoing], membership: object
+) -> None:
+    producer.begin_transaction()
+    for record in records:
+        producer.produce(record.topic, record.value, record.key, record.partition)
+    producer.send_offsets_to_transaction(offsets, membership, TIMEOUT)
+    producer.commit_transaction(TIMEOUT)
 
 
 def _explained(error: KafkaException) -> Exception:
