@@ -13,6 +13,8 @@ from flowwarden.settings.servers import ServerSettings
 
 _HEADER_BYTES = 8  # the length, and a correlation id
 _SIGN_IN_BYTES = 1 << 16
+_WAKE_BYTES = 1 << 20
+_TLS_HOLDS = 1 << 16  # more than TLS can have taken from the socket and not yet given us
 
 
 class Connection:
@@ -45,9 +47,15 @@ class Connection:
 
     def _fill(self, room: memoryview) -> None:
         while room:
+            self._wake_at(min(len(room) - _TLS_HOLDS, _WAKE_BYTES))
             if not (count := self._socket.recv_into(room)):
                 raise ConnectionError("the broker closed the connection")
             room = room[count:]
+        self._wake_at(1)
+
+    def _wake_at(self, count: int) -> None:
+        """A large answer arrives in many parts, and waking for each costs as much as copying it."""
+        self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_RCVLOWAT, max(count, 1))
 
     def _exchange(self, request: Any) -> Any:
         self.send(request)
