@@ -17,12 +17,15 @@ from pathlib import Path
 import numpy as np
 import psutil
 from confluent_kafka import OFFSET_END, TopicPartition
+from kafka.protocol.producer import ProduceRequest
+from kafka.record.default_records import DefaultRecordBatchBuilder
 
 from benchmarks import records
 from benchmarks.race import cpu_seconds, ours, peak_megabytes, race
 from benchmarks.workloads import Traffic, filled, messages_and_flows, own_stack
 from flowwarden.broker import clients
 from flowwarden.broker.groups import group_members
+from flowwarden.fetching.connection import Connection
 from flowwarden.models import open_model
 from flowwarden.registry import Registry
 from harness import FLOWWARDEN, Deployment, wait_until
@@ -65,23 +68,33 @@ def _serving(stack, count):
         yield deployment, model, messages
 
 
-def _feed(settings, messages, rate, seconds, began):
+def _record_batches(messages, rate):
+    """Made beforehand and sent over and over, so that producing takes little from the cores that we share."""
+    run, batches = round(rate * TICK), []
+    for first in range(0, 50_000, run):
+        builder = DefaultRecordBatchBuilder(2, 0, False, -1, -1, -1, 1 << 30)
+        for delta, message in enumerate(messages[first : first + run]):
+            builder.append(delta, None, None, message, [])
+        batches.append(bytes(builder.build()))
+    return batches
+
+
+def _feed(settings, batches, seconds, began):
     """Each tick's records go to the next partition. A record is due at a known time, so it needs no stamp."""
-    producer, run = clients.producer(settings, {"linger.ms": 1, "queue.buffering.max.messages": 0}), round(rate * TICK)
-    producer.list_topics(settings.flow_topics[0])
+    host, port = settings.kafka[0].split(":")
+    connection = Connection(settings, host, int(port))
     for tick in range(round(seconds / TICK)):
+        data = [(settings.flow_topics[0], [(tick % settings.partitions, batches[tick % len(batches)])])]
         time.sleep(max(0, began + tick * TICK - time.time()))
-        first = tick * run % (len(messages) - run)
-        for message in messages[first : first + run]:
-            producer.produce(settings.flow_topics[0], message, None, tick % settings.partitions)
-    producer.flush()
+        connection.send(ProduceRequest(version=7, acks=0, timeout_ms=1000, topic_data=data))
+    time.sleep(1)
 
 
 @contextlib.contextmanager
 def _load(deployment, messages, rate, seconds=SECONDS):
     """Yields when the load begins."""
-    began = time.time() + 1.5
-    arguments = (deployment.settings, messages, rate, seconds, began)
+    batches, began = _record_batches(messages, rate), time.time() + 1
+    arguments = (deployment.settings, batches, seconds, began)
     feeder = multiprocessing.get_context("fork").Process(target=_feed, args=arguments)
     feeder.start()
     try:
@@ -133,23 +146,25 @@ def swap(stack, count, rate=20_000):
         notes = deployment.folder / "batches"
         deployment.worker(prelude=TIMING.format(path=str(notes))).ready()
         recorded = {}
-        with _load(deployment, messages, rate):
-            time.sleep(3)
-            for number in range(7):
-                version = deployment.activate(replace(model, provenance={"number": number}))
-                with Registry(deployment.settings) as registry:
+        with Registry(deployment.settings) as registry:
+            published = [registry.publish(replace(model, provenance={"number": number})) for number in range(9)]
+            with _load(deployment, messages, rate, seconds=20):
+                time.sleep(3)
+                for version in published:
+                    registry.activate(version)
                     recorded[version] = registry.history().events[-1].at.timestamp()
-                time.sleep(0.7)
+                    time.sleep(1.1)
         versions, starts, ends = zip(*map(str.split, notes.read_text().splitlines()), strict=True)
     starts, ends = np.array(starts, float), np.array(ends, float)
     firsts = [versions.index(version) for version in recorded]
     delays = starts[firsts] - list(recorded.values())
-    cycles = np.diff(ends, prepend=ends[0])
-    # The version is loaded while the batch before the first with it is scored.
-    pauses = np.maximum(cycles[firsts], cycles[np.array(firsts) - 1]) - np.median(cycles)
+    # The version is loaded during the batches just before the first with it.
+    took = ends - starts
+    slowest = np.array([took[last - 2 : last + 1].max() for last in range(2, len(took))])
+    pauses = slowest[np.array(firsts) - 2] - np.median(slowest)
     print(
-        f"model swap at {rate:,} flows/s: serving after {delays.max() * 1000:.0f} ms at most; a batch is late by "
-        f"{np.median(pauses) * 1000:.1f} ms (median of {len(firsts)}), {pauses.max() * 1000:.1f} ms at most"
+        f"model swap at {rate:,} flows/s: serving after {delays.max() * 1000:.0f} ms at most; the slowest batch takes "
+        f"{np.median(pauses) * 1000:.1f} ms more (median of {len(firsts)}), {pauses.max() * 1000:.1f} at most"
     )
 
 

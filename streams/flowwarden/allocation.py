@@ -10,5 +10,5 @@ _TRIM_THRESHOLD, _MMAP_THRESHOLD, _ARENA_MAX = -1, -3, -8  # from glibc's malloc
 def keep_freed_memory() -> None:
     gc.set_threshold(200_000, 20, 20)  # batches make no reference cycles
     if platform.libc_ver()[0] == "glibc":
-        for option, value in ((_TRIM_THRESHOLD, 96 << 20), (_MMAP_THRESHOLD, 32 << 20), (_ARENA_MAX, 1)):
+        for option, value in ((_TRIM_THRESHOLD, 48 << 20), (_MMAP_THRESHOLD, 32 << 20), (_ARENA_MAX, 1)):
             ctypes.CDLL(None).mallopt(option, value)

@@ -49,7 +49,7 @@ class AlertWriter:
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._home = Home(settings.home_networks)
-        self._reasons = functools.lru_cache(2)(Reasons)
+        self._reasons = functools.lru_cache(4)(Reasons)
 
     def encode(self, verdicts: pl.DataFrame, model: Model) -> list[bytes]:
         """One JSON document for each row, in order."""

@@ -50,6 +50,7 @@ class _Leader:
     due: float | None = None  # when the fetch under way must have been answered
     answered: bool = False
     throttled: float = 0.0  # seconds for which a quota will hold back the next answer
+    compressed: bool = False  # then a smaller answer fills a batch
     busy: bool = False  # whether the last fetch brought records
 
 
@@ -150,7 +151,7 @@ class Fetcher:
                 version=FETCH_VERSION,
                 max_wait_ms=round(wait * 1000),
                 min_bytes=1 if behind else enough,
-                max_bytes=FETCH_BYTES // len(self._leaders),
+                max_bytes=LEAST_SHARE if leader.compressed else FETCH_BYTES // len(self._leaders),
                 isolation_level=READ_COMMITTED,
                 topics=[(it[0], [self._wanted(it)]) for it in leader.partitions],
             )
@@ -186,6 +187,7 @@ class Fetcher:
                 if batches := list(split(self._arena.view, part, self._offsets[partition])):
                     self._waiting += batches
                     self._offsets[partition], leader.busy = batches[-1].end, True
+                    leader.compressed = bool(batches[0].codec)
         if failure and not leader.partitions:
             raise failure
         if failure:

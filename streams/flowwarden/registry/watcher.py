@@ -3,6 +3,7 @@
 import logging
 import threading
 import time
+from collections.abc import Callable
 
 import polars as pl
 import redis
@@ -25,11 +26,12 @@ log = logging.getLogger(__name__)
 
 
 class Watcher:
-    def __init__(self, registry: Registry, device: str) -> None:
+    def __init__(self, registry: Registry, device: str, warm: Callable[[Model], None]) -> None:
         self.serving: Serving | None = None
         self.problem: str | None = None  # why the active version is not the one served
         self._registry = registry
         self._device = device
+        self._warm = warm
         self._notices: redis.client.PubSub | None = None
         self._redis_up = True
         self._mirror_due = 0.0
@@ -67,7 +69,7 @@ class Watcher:
         self.problem = None
         if history.active is None:
             shipped = self.serving.model if self.serving and not self.serving.trusted else None
-            return shipped or _warmed(open_model(None, self._device)), False
+            return shipped or self._warmed(open_model(None, self._device)), False
         if model := self._loaded(history.active):
             return model, True
         self.problem = self._failures[history.active][1]
@@ -83,7 +85,7 @@ class Watcher:
         if version in self._failures and time.monotonic() < self._failures[version][0]:
             return None
         try:
-            return _warmed(self._registry.load(version).on(self._device))
+            return self._warmed(self._registry.load(version).on(self._device))
         except Exception as error:  # no version, however odd, may stop the one that is serving
             self._note_failure(version, error)
             return None
@@ -125,8 +127,8 @@ class Watcher:
             log.info("Redis is back")
         self._redis_up = error is None
 
-
-def _warmed(model: Model) -> Model:
-    if not pl.Series(model.score(trial_table(model)).score).is_finite().all():
-        raise Refused(f"version {model.version} gives scores that are not numbers")
-    return model
+    def _warmed(self, model: Model) -> Model:
+        if not pl.Series(model.score(trial_table(model)).score).is_finite().all():
+            raise Refused(f"version {model.version} gives scores that are not numbers")
+        self._warm(model)
+        return model

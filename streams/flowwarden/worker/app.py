@@ -57,7 +57,6 @@ class Worker:
         self._settings = settings
         self._stopping = threading.Event()
         self._registry = Registry(settings, DecisionFeed(settings))
-        self._watcher = Watcher(self._registry, settings.device)
         self._shadow = Shadow()
         self._exporters = Exporters(settings.silence_timeout)
         self._app = App(settings.group, datadir=settings.state_dir.expanduser() / "faust")
@@ -65,6 +64,7 @@ class Worker:
         parts.topics += scoring_topics(settings)
         parts.taps += [self._shadow, self._exporters]
         scoring = Scoring(parts)
+        self._watcher: Watcher = Watcher(self._registry, settings.device, scoring.warm)
         senders = [scoring.alerts, scoring.dead_letters]
         parts.sources.append(Source(self._app, settings, settings.group, settings.flow_topics, scoring, senders))
         for attach in FEATURES:

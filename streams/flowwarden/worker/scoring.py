@@ -17,6 +17,7 @@ from flowwarden.formats import Decoder, Rejected
 from flowwarden.registry.serving import Serving
 from flowwarden.verdicts import judge, trial_table
 from flowwarden.worker.parts import Parts
+from flowwarden_model.model import Model
 
 MOST_UNPACKED = 6 << 20  # bytes at a time, out of messages that are gzipped or hold many flows
 UNREADABLE = Rejected(
@@ -49,6 +50,10 @@ class Scoring:
         self._parts = parts
         self._writer = AlertWriter(settings)
         self._decoder = functools.lru_cache(2)(lambda columns: Decoder(settings, columns))
+
+    def warm(self, model: Model) -> None:
+        """Have the writer prepare a version's reasons before its first batch. Called on another thread."""
+        self._writer.encode(trial_table(model).with_columns(score=1.0, attack=True, class_index=1), model)
 
     def assigned(self, partitions: Sequence[Partition]) -> None:
         self.alerts.connect()
