@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
-BENCHMARKS := worker operation formats files scoring incidents site
+BENCHMARKS := worker operation formats files scoring incidents site console
 
 .PHONY: install demo test check bench faults docs lock clean
 
@@ -32,7 +32,7 @@ check: install
 	$(BIN)/mypy
 
 bench: install
-	set -e; for name in $(BENCHMARKS); do PYTHONPATH=tests $(BIN)/python -m benchmarks.$$name; done
+	set -e; for name in $(BENCHMARKS); do PYTHONPATH=tests $(BIN)/python -m benchmarks.$$name $(OPTIONS); done
 
 faults: install
 	PYTHONPATH=tests $(BIN)/python -m benchmarks.faults $(OPTIONS)
