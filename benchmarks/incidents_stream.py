@@ -1,6 +1,6 @@
-"""Incidents in a real worker: how soon they open, a flood from forged sources, and the share of throughput they take.
+"""Incidents in a real worker: how soon they open, and a flood from forged sources.
 
-python -m benchmarks.incidents_stream [latency] [forged] [throughput] [--flows N]
+python -m benchmarks.incidents_stream [latency] [forged] [--flows N]
 """
 
 import argparse
@@ -14,8 +14,7 @@ import psutil
 
 from attack_traffic import Traffic
 from benchmarks import workloads
-from benchmarks.race import cpu_seconds, ours, peak_megabytes
-from benchmarks.worker import alternate, median
+from benchmarks.race import cpu_seconds, peak_megabytes
 from flowwarden.broker import records
 from flowwarden.formats import flow_lines
 from flowwarden.incidents.topics import summary_topic
@@ -74,18 +73,8 @@ def forged(stack, flows):
         print(f"Idle afterwards: {(cpu_seconds(process) - spent) / 30:.1%} of a core")
 
 
-def throughput(stack, flows):
-    contenders = {"on": ours(), "off": ours(incidents=False)}
-    with workloads.filled(stack, workloads.Traffic(), flows or 1_000_000) as workload:
-        results = alternate(workload, contenders, 3)
-    for name, runs in results.items():
-        rates = ", ".join(f"{run.per_cpu_second:,.0f}" for run in runs)
-        print(f"Incidents {name}: {rates} flows a CPU-second, {median(runs, 'peak_megabytes'):.0f} MB")
-    print(f"Throughput kept: {median(results['on']) / median(results['off']):.0%}")
-
-
 def main():
-    parts = {part.__name__: part for part in (latency, forged, throughput)}
+    parts = {part.__name__: part for part in (latency, forged)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", type=parts.__getitem__, default=list(parts.values()))
     parser.add_argument("--flows", type=int)
