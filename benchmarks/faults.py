@@ -19,8 +19,7 @@ from pathlib import Path
 import msgspec
 
 from flowwarden.broker import clients
-from flowwarden.stack import Stack
-from harness import Deployment, wait_until
+from harness import Deployment, throwaway_stack, wait_until
 from office import numbered_messages, toy_model
 
 SESSION = 4
@@ -230,13 +229,11 @@ def _check_delivery(campaign, flows):
 
 @contextlib.contextmanager
 def _campaign(folder, seed, prelude=None):
-    stack = Stack(folder / "stack")
-    stack.up()
-    try:
-        with Deployment(stack, folder, emit="all", session_timeout=SESSION) as deployment:
-            yield Campaign(deployment, seed, prelude)
-    finally:
-        stack.down(signal.SIGKILL)
+    with (
+        throwaway_stack(folder / "stack") as stack,
+        Deployment(stack, folder, emit="all", session_timeout=SESSION) as deployment,
+    ):
+        yield Campaign(deployment, seed, prelude)
 
 
 def main():

@@ -3,7 +3,6 @@
 python -m benchmarks.formats [speeds] [bad_messages] [scaling] [--flows 100000] [--rounds 3]
 """
 
-import argparse
 import contextlib
 import itertools
 import os
@@ -18,6 +17,7 @@ from subprocess import DEVNULL
 import psutil
 
 from benchmarks import records
+from benchmarks.parts import parse
 from benchmarks.race import cpu_seconds, peak_megabytes
 from benchmarks.workloads import own_stack
 from flowwarden.files import FlowFiles
@@ -142,12 +142,7 @@ def scaling(folder, count, rounds):
 
 
 def main():
-    parts = {part.__name__: part for part in (speeds, bad_messages, scaling)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", type=parts.__getitem__, default=list(parts.values()))
-    parser.add_argument("--flows", type=int, default=100_000)
-    parser.add_argument("--rounds", type=int, default=3)
-    options = parser.parse_args()
+    options = parse(__doc__, speeds, bad_messages, scaling, flows=100_000, rounds=3)
     with tempfile.TemporaryDirectory() as folder:
         for part in options.parts:
             part(Path(folder), options.flows, options.rounds)

@@ -3,7 +3,6 @@
 python -m benchmarks.incidents_stream [latency] [forged] [--flows N]
 """
 
-import argparse
 import contextlib
 import json
 import statistics
@@ -14,6 +13,7 @@ import psutil
 
 from attack_traffic import Traffic
 from benchmarks import workloads
+from benchmarks.parts import parse
 from benchmarks.race import cpu_seconds, peak_megabytes
 from flowwarden.broker import records
 from flowwarden.formats import flow_lines
@@ -74,11 +74,7 @@ def forged(stack, flows):
 
 
 def main():
-    parts = {part.__name__: part for part in (latency, forged)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", type=parts.__getitem__, default=list(parts.values()))
-    parser.add_argument("--flows", type=int)
-    options = parser.parse_args()
+    options = parse(__doc__, latency, forged, flows=None)
     with workloads.own_stack() as stack:
         for part in options.parts:
             part(stack, options.flows)

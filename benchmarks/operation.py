@@ -3,7 +3,6 @@
 python -m benchmarks.operation [commands] [latency] [swap] [scaling] [backlog] [--flows 1000000]
 """
 
-import argparse
 import contextlib
 import json
 import multiprocessing
@@ -21,6 +20,7 @@ from kafka.protocol.producer import ProduceRequest
 from kafka.record.default_records import DefaultRecordBatchBuilder
 
 from benchmarks import records
+from benchmarks.parts import parse
 from benchmarks.race import cpu_seconds, ours, peak_megabytes, race
 from benchmarks.workloads import Traffic, filled, messages_and_flows, own_stack
 from flowwarden.broker import clients
@@ -205,11 +205,7 @@ def backlog(stack, count):
 
 
 def main():
-    parts = {part.__name__: part for part in (commands, latency, swap, backlog, scaling)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", type=parts.__getitem__, default=list(parts.values()))
-    parser.add_argument("--flows", type=int, default=1_000_000)
-    options = parser.parse_args()
+    options = parse(__doc__, commands, latency, swap, backlog, scaling, flows=1_000_000)
     with own_stack() as stack:
         for part in options.parts:
             part(stack, options.flows)

@@ -3,11 +3,11 @@
 python -m benchmarks.worker [peers] [traffic] [features] [--flows 1000000] [--rounds 3]
 """
 
-import argparse
 import os
 import statistics
 from dataclasses import replace
 
+from benchmarks.parts import parse
 from benchmarks.race import Contender, ours, peer, race
 from benchmarks.workloads import Traffic, filled, own_stack
 from flowwarden import decisions
@@ -98,12 +98,7 @@ def features(stack, flows, rounds):
 
 
 def main():
-    parts = {part.__name__: part for part in (peers, traffic, features)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("parts", nargs="*", type=parts.__getitem__, default=list(parts.values()))
-    parser.add_argument("--flows", type=int, default=1_000_000)
-    parser.add_argument("--rounds", type=int, default=3)
-    options = parser.parse_args()
+    options = parse(__doc__, peers, traffic, features, flows=1_000_000, rounds=3)
     with own_stack() as stack:
         for part in options.parts:
             part(stack, options.flows, options.rounds)

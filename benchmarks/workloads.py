@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import signal
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -16,9 +15,8 @@ from flowwarden.files import FlowFiles
 from flowwarden.formats import Decoder
 from flowwarden.models import open_model
 from flowwarden.settings import Settings
-from flowwarden.stack import Stack
 from flowwarden_model.views import one_way
-from harness import Deployment
+from harness import Deployment, throwaway_stack
 from office import flagging
 
 REAL = ("iot-23/34-1*", "ctu-zeek/008*", "ctu-zeek/010*", "ctu-zeek/2023*", "unsw-nb15-raw/1_*")
@@ -45,13 +43,8 @@ class Workload:
 
 @contextlib.contextmanager
 def own_stack():
-    with tempfile.TemporaryDirectory() as folder:
-        stack = Stack(Path(folder))
-        stack.up()
-        try:
-            yield stack
-        finally:
-            stack.down(signal.SIGKILL)
+    with tempfile.TemporaryDirectory() as folder, throwaway_stack(Path(folder)) as stack:
+        yield stack
 
 
 def real_flows(count):

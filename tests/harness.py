@@ -3,6 +3,7 @@
 Tests, the benchmarks and the fault campaign all drive the product through it.
 """
 
+import contextlib
 import hashlib
 import json
 import os
@@ -28,6 +29,7 @@ from flowwarden.registry import Registry
 from flowwarden.registry.history import ACTIVATIONS, VERSIONS, Activation, Published
 from flowwarden.registry.store import Store
 from flowwarden.settings import Settings
+from flowwarden.stack import Stack
 from flowwarden.stack.daemon import free_port
 
 FLOWWARDEN = [sys.executable, "-m", "flowwarden"]
@@ -41,6 +43,17 @@ def wait_until(condition, timeout=90, interval=0.1, message=None):
             raise TimeoutError(message() if callable(message) else message or f"{condition} stayed false")
         time.sleep(interval)
     return value
+
+
+@contextlib.contextmanager
+def throwaway_stack(folder):
+    """Servers that the caller may stop and start, and whose data nobody needs afterwards."""
+    stack = Stack(folder)
+    stack.up()
+    try:
+        yield stack
+    finally:
+        stack.down(signal.SIGKILL)
 
 
 def environment(values):

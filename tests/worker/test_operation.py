@@ -8,8 +8,7 @@ import pytest
 
 from flowwarden.broker import clients
 from flowwarden.registry import Registry
-from flowwarden.stack import Stack
-from harness import Deployment, wait_until
+from harness import Deployment, throwaway_stack, wait_until
 from office import flow_id, numbered_flows, numbered_messages, toy_model
 
 HANGING = """
@@ -84,13 +83,8 @@ def test_a_corrupt_version_is_refused_and_the_old_one_keeps_serving(deployment):
 @pytest.fixture
 def alone(tmp_path):
     """A deployment whose servers a test may stop."""
-    stack = Stack(tmp_path / "stack")
-    stack.up()
-    try:
-        with Deployment(stack, tmp_path, emit="all") as deployment:
-            yield deployment
-    finally:
-        stack.down(signal.SIGKILL)
+    with throwaway_stack(tmp_path / "stack") as stack, Deployment(stack, tmp_path, emit="all") as deployment:
+        yield deployment
 
 
 def test_outages_of_redis_and_kafka_are_ridden_out(alone):

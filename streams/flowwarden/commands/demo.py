@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 
 from flowwarden.alerts.terminal import line
-from flowwarden.commands.options import with_settings
+from flowwarden.commands.options import model_option, with_settings
 from flowwarden.commands.printing import lines_option, print_document, wants_json
 from flowwarden.demo import Demo, running_demo
 from flowwarden.demo.traffic import SPAN, office_flows
@@ -25,9 +25,7 @@ SHOWN = 8  # alerts of each replay, and incidents, that are put into words
 
 @click.command()
 @click.argument("files", metavar="[FILE]...", nargs=-1, type=click.Path(exists=True, allow_dash=True, path_type=Path))
-@click.option(
-    "--model", "model_path", type=click.Path(path_type=Path), help="Model file.  [default: the shipped model]"
-)
+@model_option
 @lines_option
 @with_settings(FormatSettings)
 def demo(files: tuple[Path, ...], model_path: Path | None, as_json: bool | None, settings: Settings) -> None:

@@ -11,7 +11,7 @@ from rich.table import Table
 from rich.text import Text
 
 import flowwarden_model
-from flowwarden.commands.options import with_settings
+from flowwarden.commands.options import model_option, with_settings
 from flowwarden.errors import UserError
 from flowwarden.files import FlowFiles, Report, read_table
 from flowwarden.models import as_user_error, open_model
@@ -23,9 +23,7 @@ from flowwarden_model.report import HEADLINE, html_report, shown
 
 @click.command()
 @click.argument("files", metavar="FILE...", nargs=-1, required=True, type=click.Path(allow_dash=True, path_type=Path))
-@click.option(
-    "--model", "model_path", type=click.Path(path_type=Path), help="Model file.  [default: the shipped model]"
-)
+@model_option
 @click.option("--label", metavar="COLUMN", help="A table's label column.  [default: the one that the model learned]")
 @click.option("--benign", metavar="VALUE", multiple=True, help="The benign label.  [default: as in training]")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")

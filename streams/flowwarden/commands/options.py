@@ -1,4 +1,4 @@
-"""Turns groups of settings into a command's flags."""
+"""The flags that commands share: groups of settings, and the model file."""
 
 import functools
 from collections.abc import Callable
@@ -13,6 +13,10 @@ from flowwarden.settings import SECRETS, load_settings
 from flowwarden.settings.section import Section
 
 Command = Callable[..., Any]
+
+model_option = click.option(
+    "--model", "model_path", type=click.Path(path_type=Path), help="Model file.  [default: the shipped model]"
+)
 
 
 def with_settings(*sections: type[Section]) -> Callable[[Command], Command]:

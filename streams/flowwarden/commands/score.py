@@ -6,7 +6,7 @@ from pathlib import Path
 import click
 
 from flowwarden.alerts import AlertWriter
-from flowwarden.commands.options import with_settings
+from flowwarden.commands.options import model_option, with_settings
 from flowwarden.files import FlowFiles
 from flowwarden.models import open_model
 from flowwarden.settings import Settings
@@ -22,9 +22,7 @@ ROWS_AT_ONCE = 4096
 
 @click.command()
 @click.argument("files", metavar="FILE...", nargs=-1, required=True, type=click.Path(allow_dash=True, path_type=Path))
-@click.option(
-    "--model", "model_path", type=click.Path(path_type=Path), help="Model file.  [default: the shipped model]"
-)
+@model_option
 @click.option("--all", "everything", is_flag=True, help="Print a verdict for every flow, in order.")
 @with_settings(AlertSettings, NetworkSettings, FormatSettings, DeviceSettings)
 def score(files: tuple[Path, ...], model_path: Path | None, everything: bool, settings: Settings) -> None:
