@@ -108,12 +108,16 @@ def copy(source: Bytes, at: int, size: int, target: Bytes, to: int) -> None:
         done += BLOCK
 
 
+def same_length(text: Bytes, at: int, other: Bytes, other_at: int, size: int) -> int:
+    """How many bytes are the same from the start. Past `size` it may stop counting."""
+    done = 0
+    while size - done > BLOCK and not bytes_differing(text, at + done, other, other_at + done):
+        done += BLOCK
+    return done + lowest_bit(bytes_differing(text, at + done, other, other_at + done))
+
+
 def is_same(text: Bytes, at: int, other: Bytes, other_at: int, size: int) -> bool:
-    while size > BLOCK:
-        if bytes_differing(text, at, other, other_at):
-            return False
-        at, other_at, size = at + BLOCK, other_at + BLOCK, size - BLOCK
-    return lowest_bit(bytes_differing(text, at, other, other_at)) >= size
+    return same_length(text, at, other, other_at, size) >= size
 
 
 def is_space(byte: int) -> bool:

@@ -21,6 +21,7 @@ from flowwarden.bytewise import (
     is_same,
     loop,
     lowest_bit,
+    same_length,
     word_at,
 )
 from flowwarden.formats.cells import DECIMAL, JSON, TEXT, Cells, cell_at
@@ -28,26 +29,26 @@ from flowwarden.formats.numbers import EXPONENT, LOWER_CASE, MINUS, NINE, PLUS, 
 from flowwarden.formats.packed import message_at
 
 # A member of an object. The first of a table of them stands for the message itself.
-MEMBER: np.dtype[Any] = np.dtype(
-    (
-        np.record,
-        [
-            ("key_at", np.uint32),  # where its key is, as JSON with the quotes
-            ("key_size", np.uint32),
-            ("parent", np.uint32),
-            ("column", np.int32),  # where its value goes, or one of the three below
-            ("is_required", np.uint32),
-            ("seen_in", np.uint32),  # the last message that had it, counted from 1
-            ("follower", np.uint32),  # the member that last came next in the same object
-            ("lead_size", np.uint32),
-        ],
-    )
-)
+#
+# An exporter repeats nearly all the text between two wanted values: the keys, and values that never change. So each
+# member has a gap, which is the text that last followed its value, up to the next value that has to be looked at.
+# Where the gap is found again, one comparison takes the place of all its grammar.
+# fmt: off
+MEMBER: np.dtype[Any] = np.dtype((np.record, [(name, np.int64) for name in (
+    "key_at", "key_size",  # where its key is, as JSON with the quotes
+    "parent",
+    "column",  # where its value goes, or one of the three below
+    "is_required",
+    "bit",  # of an OBJECT, in a set of them
+    "seen_in",  # the last message that had it, counted from 1
+    "ends_gap",  # its value is wanted, or has been seen to change
+    "gap_at", "gap_size",  # in an earlier message of the same batch
+    "follower",  # the member whose value comes after the gap, or 0 at the end of a message
+    "gap_opens",  # the objects that begin in the gap
+)]))
+# fmt: on
 ANYTHING, NO_OBJECT, OBJECT = -1, -2, -3
 Members = NDArray[np.record]
-# A member's lead is the text that last stood between its value and the one before, such as `, "bytes": `. An exporter
-# repeats it, so one comparison mostly takes the place of all the grammar. Each member has this many bytes for it.
-LEAD = 2 * BLOCK
 
 _QUOTE, _BACKSLASH, _COMMA, _COLON, _SPACE = b'"\\,: '
 _SPACES = sum(1 << byte for byte in b" \t\n\r")
@@ -66,40 +67,40 @@ def scan_objects(
     ends: Positions,
     members: Members,
     keys: Bytes,
-    leads: Bytes,
     heap: Bytes,
     cells: Cells,
     taken: Positions,
 ) -> tuple[int, int]:
     """Each message that is `taken` gives a row of `cells`. The results are the rows, and the bytes of `heap` used."""
     rows = used = required = 0
-    for member in range(len(members)):
-        members[member].seen_in = 0
-        required += members[member].is_required
+    for member in members:
+        member.seen_in, member.ends_gap, member.gap_size = 0, member.column >= 0, 0
+        required += member.is_required
     for message in range(len(starts)):
         at, end = message_at(text, starts, ends, message)
-        number, previous, lacking, after = message + 1, 0, required, used
-        while at < end:
-            found = int(members[previous].follower)
-            size = int(members[found].lead_size)
-            if found and is_same(text, at, leads, found * LEAD, size):
-                start = at + size
-            else:
-                found, start = _next_value(text, at, end, members, keys, leads, previous, number)
-            member, previous = members[found], found
-            if not found or start >= end:
-                at = start if not found else _DECLINED
+        number, found, opened, lacking, after = message + 1, 0, 0, required, used
+        while True:
+            before = members[found]
+            start = at + before.gap_size
+            is_repeated = at < start <= end and is_same(text, at, text, before.gap_at, before.gap_size)
+            if not (is_repeated and (start < end) == (before.follower > 0)):
+                start = _read_gap(text, at, end, members, keys, found)
+            found = before.follower
+            if start >= end or opened & before.gap_opens:
+                at = _DECLINED if found or opened & before.gap_opens else start
                 break
-            member.seen_in, lacking = number, lacking - int(member.is_required) * (member.seen_in != number)
+            member, opened = members[found], opened | before.gap_opens
+            member.seen_in, lacking = number, lacking - member.is_required * (member.seen_in != number)
             at, kind = _value(text, start, end, member.column == ANYTHING)
             if at >= end:
                 at = _DECLINED
-            elif member.column >= 0:  # of a repeated key, the last value counts
+                break
+            if member.column >= 0:  # of a repeated key, the last value counts
                 quote = kind == TEXT and byte_at(text, start) == _QUOTE
                 size = at - start - 2 * quote
                 copy(text, start + quote, size, heap, after)
                 cells[member.column, rows], after = cell_at(after, size, kind) if kind else 0, after + size
-        if at == end and not lacking and end > starts[message]:
+        if at == end and not lacking:
             taken[rows], rows, used = message, rows + 1, after
         else:
             for column in range(len(cells)):
@@ -107,41 +108,60 @@ def scan_objects(
     return rows, used
 
 
+def _read_gap(text: Bytes, start: int, end: int, members: Members, keys: Bytes, previous: int) -> int:
+    """Checks the text after a member's value, and keeps it as that member's gap. The result is where it ends."""
+    before, differs_at = members[previous], _DECLINED
+    if before.gap_size:
+        differs_at = start + same_length(text, start, text, before.gap_at, min(before.gap_size, end - start))
+    at, found, opens = start, previous, 0
+    while at < end:
+        found, at, opens = _next_value(text, at, end, members, keys, found, opens)
+        if at >= end or members[found].ends_gap:
+            break
+        value_end = _value(text, at, end, members[found].column == ANYTHING)[0]
+        if value_end >= differs_at:
+            members[found].ends_gap = True
+            break
+        at = value_end if value_end < end else _DECLINED
+    if not (start < at < end if found else start < at == end):
+        return _DECLINED
+    before.gap_at, before.gap_size, before.follower, before.gap_opens = start, at - start, found, opens
+    return at
+
+
 def _next_value(
-    text: Bytes, start: int, end: int, members: Members, keys: Bytes, leads: Bytes, previous: int, number: int
-) -> tuple[int, int]:
+    text: Bytes, start: int, end: int, members: Members, keys: Bytes, previous: int, opens: int
+) -> tuple[int, int, int]:
     """From the start, or the end of a value, to the next member that is no `OBJECT`, and where its value starts.
 
-    Member 0 says that there is none. The position is then `end` if the message is sound.
+    Member 0 says that there is none. The position is then `end` if the message is sound. The last result is `opens`
+    with the objects that began on the way.
     """
-    at, parent, found, is_sibling = _after_spaces(text, start, end), int(members[previous].parent), previous, True
+    at, parent, found = _after_spaces(text, start, end), members[previous].parent, previous
     is_opening = not previous
     while at < end:
         if is_opening:
             if byte_at(text, at) != _OPEN_OBJECT:
                 break
-            at, parent, is_sibling = _after_spaces(text, at + 1, end), found, False
+            at, parent = _after_spaces(text, at + 1, end), found
         while at < end and byte_at(text, at) == _CLOSE_OBJECT:
             at = _after_spaces(text, at + 1, end)
             if not parent:
-                return 0, at if at == end else _DECLINED
-            parent, is_opening, is_sibling = int(members[parent].parent), False, False
+                return 0, at if at == end else _DECLINED, opens
+            parent, is_opening = members[parent].parent, False
         if not is_opening:
             if at >= end or byte_at(text, at) != _COMMA:
                 break
             at = _after_spaces(text, at + 1, end)
         found = _member_at(text, at, end, members, keys, parent, found)
         member = members[found]
-        if not found or (member.column == OBJECT and member.seen_in == number):
+        if not found or opens & member.bit:
             break
-        at = _after_colon(text, at + int(member.key_size), end)
+        at = _after_colon(text, at + member.key_size, end)
         if member.column != OBJECT:
-            if is_sibling and at < end and at - start <= LEAD:
-                copy(text, start, at - start, leads, found * LEAD)
-                members[previous].follower, member.lead_size = found, at - start
-            return found, at
-        member.seen_in, is_opening = number, True
-    return 0, _DECLINED
+            return found, at, opens
+        opens, is_opening = opens | member.bit, True
+    return 0, _DECLINED, opens
 
 
 def _member_at(text: Bytes, at: int, end: int, members: Members, keys: Bytes, parent: int, previous: int) -> int:
@@ -149,8 +169,8 @@ def _member_at(text: Bytes, at: int, end: int, members: Members, keys: Bytes, pa
     found = previous
     for _ in range(1, len(members)):
         found = found + 1 if found + 1 < len(members) else 1
-        member, size = members[found], int(members[found].key_size)
-        if member.parent == parent and at + size < end and is_same(text, at, keys, int(member.key_at), size):
+        member, size = members[found], members[found].key_size
+        if member.parent == parent and at + size < end and is_same(text, at, keys, member.key_at, size):
             return found
     return 0
 

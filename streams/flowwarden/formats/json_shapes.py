@@ -10,7 +10,7 @@ from flowwarden.formats import json_scanner
 from flowwarden.formats.builder import Records, records_of
 from flowwarden.formats.cells import cell_table
 from flowwarden.formats.declaration import Format
-from flowwarden.formats.json_scanner import LEAD, MEMBER, Members, scan_objects
+from flowwarden.formats.json_scanner import MEMBER, Members, scan_objects
 from flowwarden.formats.numbers import Positions
 from flowwarden.formats.packed import Packed
 
@@ -48,8 +48,8 @@ class JsonShape:
         return records_of(self._format, self._keys, heap, cells, rows), taken[:rows]
 
 
-def members_of(columns: Mapping[Path, int], required: Collection[Path]) -> tuple[Members, Bytes, Bytes]:
-    """The scanner's table of these paths and the objects that hold them, the text of its keys, and room for leads."""
+def members_of(columns: Mapping[Path, int], required: Collection[Path]) -> tuple[Members, Bytes]:
+    """The scanner's table of these paths and the objects that hold them, and the text of its keys."""
     paths = dict.fromkeys(path[:depth] for path in columns for depth in range(len(path) + 1))
     numbers = {path: number for number, path in enumerate(paths)}
     members: Members = np.zeros(len(paths), MEMBER)
@@ -59,4 +59,7 @@ def members_of(columns: Mapping[Path, int], required: Collection[Path]) -> tuple
         member.key_at, member.key_size, member.parent = len(keys), len(key), numbers[path[:-1]]
         member.column, member.is_required = columns.get(path, json_scanner.OBJECT), path in required
         keys += key
-    return members, np.frombuffer(keys + bytes(BLOCK), np.uint8), np.zeros(len(paths) * LEAD, np.uint8)
+    # Past 63 objects, some share a bit. They then look like one that is repeated, and their messages are declined.
+    objects = np.flatnonzero(members["column"] == json_scanner.OBJECT)[1:]
+    members["bit"][objects] = 1 << np.arange(len(objects)) % 63
+    return members, np.frombuffer(keys + bytes(BLOCK), np.uint8)

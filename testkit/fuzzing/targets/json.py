@@ -1,5 +1,6 @@
 """The JSON scanner against msgspec."""
 
+import os
 import re
 
 import msgspec
@@ -30,8 +31,9 @@ MAY_DECLINE = re.compile(rb"[0-9]{32}|[eE][-+]?[0-9]{3}|(?:[^{\[]*+[{\[]){58}")
 
 
 def scanned(message):
-    """Its values, or None. A sound message teaches the scanner its guesses, and neighbours look like more of it."""
-    packed = Packed.of([SEEDS[0], message, message])
+    """Its values, or None. The seed most like it teaches the scanner its gaps, and neighbours look like more of it."""
+    first = max(SEEDS, key=lambda seed: len(os.path.commonprefix([seed, message])))
+    packed = Packed.of([first, message, message])
     packed = packed._replace(buffer=packed.buffer[: -len(PADDING) - 1] + b'1"}]' * (len(PADDING) // 4))
     heap, cells, taken = packed.heap(), cell_table(len(READ), 3), np.empty(3, np.int64)
     rows, heap.used = scan_objects(*packed.arrays(), *members_of(COLUMNS, [("n",)]), heap.bytes, cells, taken)
