@@ -6,6 +6,7 @@ from flowwarden.incidents import messages
 from flowwarden.incidents.host_state import HostState
 from flowwarden.incidents.incident_state import IncidentState
 from flowwarden.incidents.ranking import standing
+from flowwarden.incidents.row_batches import RowBatcher
 from flowwarden.settings import Settings
 
 # 2030, so that no generated flow lies in the future.
@@ -22,6 +23,7 @@ class Agents:
         self.host_bytes, self._saved = 0, [0] * partitions
         self.backlog = False  # whether flows are still waiting to be scored
         self._extractor, self._reviewed_until = RowExtractor(self.settings), 0.0
+        self._batcher = RowBatcher(partitions)
         self.restart(workers)
 
     def restart(self, workers=None):
@@ -41,7 +43,8 @@ class Agents:
         self._catch_up()
 
     def send(self, flows, trusted=False):
-        for number, batch in messages.row_batches([self._extractor.extract(flows, trusted)], self.partitions):
+        self._batcher.add(self._extractor.extract(flows, trusted))
+        for number, batch in self._batcher.take():
             self.host_log[number].append(content := messages.encode(batch))
             self.host_bytes += len(content)
 

@@ -57,6 +57,21 @@ def test_damaged_batches_come_to_the_same_with_and_without_the_scanner(format, m
     assert not scanned
 
 
+def test_a_value_that_never_changed_is_still_checked():
+    sound, broken = goflow2(in_if=12, out_if=3), goflow2(in_if=12, out_if=3).replace(b"12,", b"1x,")
+    decoded = Decoder(FormatSettings()).decode([*[sound] * 5, broken, sound, goflow2(in_if=7, out_if=3), broken])
+    assert decoded.flows["message"].to_list() == [0, 1, 2, 3, 4, 6, 7]
+    assert [it[:2] for it in decoded.rejected] == [(5, "malformed"), (8, "malformed")]
+
+
+def test_of_an_object_that_is_repeated_only_the_last_counts_though_each_gap_was_seen_before():
+    first, last = '"source":{"ip":"10.0.0.1","port":5,"bytes":60}', '"source":{"ip":"10.0.0.3","bytes":60}'
+    other = '"destination":{"ip":"10.0.0.2","port":80}'
+    messages = [f"{{{','.join(parts)}}}".encode() for parts in ((first, other), (other, last), (first, other, last))]
+    flows = Decoder(FormatSettings()).decode(messages * 3).flows
+    assert flows.select("src_ip", "src_port").rows() == [("10.0.0.1", 5), ("10.0.0.3", None), ("10.0.0.3", None)] * 3
+
+
 def test_a_buffer_without_padding_is_not_read_past_its_end():
     warmed = Decoder(FormatSettings())
     warmed.decode([message := goflow2()])

@@ -1,10 +1,12 @@
 """Real exporters' output for one capture, and the public data sets."""
 
+import numpy as np
 import polars as pl
 import pytest
 
 import flowwarden_model
-from flowwarden.files import holds_flows
+from flowwarden.files import FlowFiles, holds_flows
+from flowwarden.flow.addresses import HALF_COLUMNS, address_numbers, halves_of
 from flowwarden.formats import Decoder
 from flowwarden.settings.formats import FormatSettings
 from testkit.flow_reading import read, totals
@@ -91,6 +93,15 @@ def test_a_connection_gets_the_same_score_from_each_exporter(samples):
 def test_labelled_data_sets(name, rows, benign, data):
     flows = read(data / "data" / name)
     assert (flows.height, (flows["label"] == "benign").sum()) == (rows, benign)
+
+
+def test_addresses_as_numbers_are_those_of_the_text(samples, data):
+    """Among them are a key for each address family, and ends that are exchanged."""
+    for path in [data / "data/westermo/output_right.csv.gz", *(it for name in SAMPLES for it in samples.glob(name))]:
+        flows = FlowFiles([path], FormatSettings(), with_halves=True).table()
+        for field, names in HALF_COLUMNS.items():
+            assert set(names) <= set(flows.columns)
+            assert np.array_equal(halves_of(flows, field), address_numbers(flows[field])), path
 
 
 def test_nsl_kdd_is_a_table_and_not_flows(data):

@@ -5,18 +5,23 @@ import polars as pl
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
 from flowwarden.flow.addresses import address_numbers, address_of
 from flowwarden.hosts import keys
 from flowwarden.hosts.channels import summarise
-from flowwarden.hosts.compaction import compacted
+from flowwarden.hosts.compaction import compacted, owner_keys
 from flowwarden.hosts.extraction import RowExtractor
+from flowwarden.hosts.history import HABIT
 from flowwarden.hosts.rows import HOUR, ROW, SERVER_SIDE
-from flowwarden.hosts.storage import PackedRecords, joined, pack, unpack
+from flowwarden.hosts.storage import joined, pack, unpack
+from flowwarden.incidents import messages
+from flowwarden.incidents.row_batches import RowBatcher
 from flowwarden.settings import Settings
 from flowwarden_model.flows.views import one_way
 from testkit.attack_traffic import mixed
 from testkit.known_site import KnownSite
+from testkit.records import varied_flows
 
 # Zeros are what the spelling of IPv6 turns on.
 SPARSE = st.lists(st.sampled_from([0, 0, 1, 0xABCD]), min_size=8, max_size=8).map(
@@ -81,8 +86,29 @@ def test_records_of_another_release_open_with_the_fields_that_both_know():
     assert (row["port"], row["records"]) == (5, 0)
 
 
-@pytest.mark.parametrize("change", [{"count": 10**12}, {"count": 3}, {"content": b"\xff"}, {"fields": (("a", "O"),)}])
-def test_damaged_records_are_refused(change):
-    packed = pack(np.zeros(2, ROW))
+@pytest.mark.parametrize("dtype", [ROW, HABIT], ids=["differences", "lz4"])
+@pytest.mark.parametrize(
+    "change", [{"count": 10**12}, {"count": 3}, {"count": 1}, {"content": b"\xff"}, {"fields": (("a", "O"),)}]
+)
+def test_damaged_records_are_refused(change, dtype):
     with pytest.raises(ValueError):
-        unpack(PackedRecords(**{name: getattr(packed, name) for name in PackedRecords.__struct_fields__} | change), ROW)
+        unpack(replace(pack(np.zeros(2, dtype)), **change), dtype)
+
+
+@pytest.mark.parametrize(("partitions", "exporters"), [(1, 1), (12, 40), (1500, 3), (2, 3000)])
+def test_each_row_reaches_its_partition_with_its_names_in_a_message_that_fits(partitions, exporters):
+    names = pl.int_range(pl.len()).mod(exporters).cast(pl.String).str.pad_start(128, "\N{FOX FACE}")
+    flows, batcher = varied_flows(40_000).with_columns(exporter=names), RowBatcher(partitions)
+    parts = [RowExtractor(Settings()).extract(part) for part in flows.iter_slices(15_000)]
+    for part in parts:
+        batcher.add(part)
+    found = []
+    for partition, batch in batcher.take():
+        content = messages.encode(batch)
+        assert len(content) < 1_000_000
+        found.append(rows := unpack(messages.decode(content).rows, ROW))
+        assert set(keys.partition_of(owner_keys(rows), partitions).tolist()) == {partition}
+        assert set(rows["exporter"].tolist()) <= batch.names.keys()
+    assert len(found) > 1 and not batcher.take()
+    sent, expected = compacted(joined(found)), compacted(joined([part.rows for part in parts]))
+    assert sorted(sent.tolist()) == sorted(expected.tolist())

@@ -22,6 +22,12 @@ def loop(function: Function) -> Function:
     return _at_first_call(function, {"_nrt": False, "error_model": "numpy"})
 
 
+def inlined(function: Function) -> Function:
+    """For a function that is called for every value, where the call would cost as much as the work."""
+    function.__dict__["numba_options"] = {"forceinline": True}
+    return function
+
+
 def _at_first_call(function: Function, options: dict[str, Any]) -> Function:
     @functools.cache
     def machine_code() -> Callable[..., Any]:

@@ -5,25 +5,17 @@ processor instructions. Those check no bounds, so a caller makes sure that `BLOC
 """
 
 import struct
-from collections.abc import Callable
-from typing import Any, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from flowwarden_model.compiled import inlined as inlined
 from flowwarden_model.compiled import loop as loop
 
 Bytes = NDArray[np.uint8]
-Function = TypeVar("Function", bound=Callable[..., Any])
 
 INSTRUCTIONS = "flowwarden.bytewise.machine_code"
 BLOCK = 32  # bytes
-
-
-def inlined(function: Function) -> Function:
-    """For a function that is called for every value, where the call would cost as much as the work."""
-    function.__dict__["numba_options"] = {"forceinline": True}
-    return function
 
 
 def _span(text: Bytes, at: int, size: int) -> Bytes:
@@ -64,6 +56,11 @@ def bytes_differing(text: Bytes, at: int, other: Bytes, other_at: int) -> int:
 def lowest_bit(bits: int) -> int:
     """Its position, or 64 if no bit is set."""
     return (int(bits) & -int(bits)).bit_length() - 1 if bits else 64
+
+
+def highest_bit(bits: int) -> int:
+    """Its position, or -1 if no bit is set."""
+    return (int(bits) % 2**64).bit_length() - 1
 
 
 def bit_count(bits: int) -> int:

@@ -10,6 +10,7 @@ from flowwarden_model.compiled.instructions import WORD, repeated, step
 
 _BYTE, _DOUBLE = ir.IntType(8), ir.DoubleType()
 _BLOCK = ir.VectorType(_BYTE, bytewise.BLOCK)
+_ZERO_COUNTS = ir.IntType(1)(0)  # LLVM may not assume that some bit is set
 
 
 def _repeated(builder: Any, byte: Any) -> Any:
@@ -52,7 +53,8 @@ def _bytes_differing(builder: Any, text: Any, at: Any, other: Any, other_at: Any
     return _as_bits(builder, builder.icmp_unsigned("!=", *blocks))
 
 
-step(bytewise.lowest_bit, types.int64)(lambda builder, bits: builder.cttz(bits, ir.IntType(1)(0)))
+step(bytewise.lowest_bit, types.int64)(lambda builder, bits: builder.cttz(bits, _ZERO_COUNTS))
+step(bytewise.highest_bit, types.int64)(lambda builder, bits: builder.sub(WORD(63), builder.ctlz(bits, _ZERO_COUNTS)))
 step(bytewise.bit_count, types.int64)(lambda builder, bits: builder.ctpop(bits))
 step(bytewise.shifted_left, types.int64)(lambda builder, word, bits: builder.shl(word, bits))
 step(bytewise.bits_of, types.int64)(lambda builder, number: builder.bitcast(number, WORD))

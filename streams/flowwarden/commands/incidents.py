@@ -85,7 +85,8 @@ def detect(
     model = open_model(model_path, settings.device)
     if not model.reads_flows:
         raise UserError(f"{model_path} is a model of table columns, and incidents need flows")
-    tables, detector, flows = FlowFiles(files, settings), Detector(settings, open_channel_model(channel_model_path)), 0
+    tables = FlowFiles(files, settings, with_halves=True)
+    detector, flows = Detector(settings, open_channel_model(channel_model_path)), 0
     for table in tables:
         flows += table.height
         detector.observe(add_verdicts(table, model), trusted=model_path is not None)

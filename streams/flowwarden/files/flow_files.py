@@ -32,13 +32,20 @@ class FlowFiles:
     """Iterates over flow tables with `file`, `line` and `index`. Bad rows go to the report; the rest is read."""
 
     def __init__(
-        self, paths: Paths, settings: FormatSettings, columns: Sequence[str] = (), report: ReadingReport | None = None
+        self,
+        paths: Paths,
+        settings: FormatSettings,
+        columns: Sequence[str] = (),
+        report: ReadingReport | None = None,
+        with_halves: bool = False,
     ) -> None:
         self._files, self._settings, self._columns = files_in(paths), settings, columns
         self._sizes = [Path(name).stat().st_size if name != "-" else 0 for name in self._files]
         self._done, self._total = 0, sum(self._sizes) if all(self._sizes) else None  # bytes
         self.report = report or ReadingReport()
-        self._decoder = Decoder(settings, columns, Converter(settings, with_roles=True, note=self.report.note))
+        self._decoder = Decoder(
+            settings, columns, Converter(settings, with_roles=True, note=self.report.note, with_halves=with_halves)
+        )
 
     @property
     def exit_status(self) -> int:
@@ -49,7 +56,7 @@ class FlowFiles:
 
     def table(self) -> pl.DataFrame:
         nothing = pl.DataFrame(schema=decoded_schema(tuple(self._columns), ("line", "index")))
-        return pl.concat([_with_file(nothing, ""), *self], rechunk=True)
+        return pl.concat(list(self) or [_with_file(nothing, "")], rechunk=True)
 
     def messages(self, as_is: bool = False) -> Iterator[list[bytes]]:
         """See `messages`."""

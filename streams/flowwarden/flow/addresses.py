@@ -13,7 +13,18 @@ from flowwarden.flow.networks import Network
 
 Halves = NDArray[np.uint64]
 
+# For a caller that asks, the decoder leaves each address's halves in these columns, as signed numbers. Code that
+# changes an address must drop them.
+HALF_COLUMNS = {"src_ip": ("src_ip high", "src_ip low"), "dst_ip": ("dst_ip high", "dst_ip low")}
 _SPACE = ord(" ")
+
+
+def halves_of(flows: pl.DataFrame, field: str) -> tuple[Halves, Halves]:
+    """Of `src_ip` or `dst_ip`. The text is parsed only for a table that lacks HALF_COLUMNS."""
+    if HALF_COLUMNS[field][0] not in flows.columns:
+        return address_numbers(flows.get_column(field))
+    high, low = (flows.get_column(name).to_numpy(writable=True).view(np.uint64) for name in HALF_COLUMNS[field])
+    return high, low
 
 
 def address_numbers(addresses: pl.Series) -> tuple[Halves, Halves]:

@@ -19,6 +19,7 @@ NONE, IPV4, IPV6, ZERO_IPV4, ZERO_IPV6, NO_ADDRESS = range(6)
 class Addresses(NamedTuple):
     text: Column
     kinds: NDArray[np.uint8]
+    halves: Cells  # a row of high halves and one of low ones, which are 0 where there is no address
     seen: int  # a bit for each kind among them
 
 
@@ -38,13 +39,15 @@ def respelled_addresses(texts: pl.Series) -> pl.Series:
 
 def _respelled(column: Column) -> Addresses:
     heap, size = column.heap, len(column.cells)
-    texts, kinds = np.empty(size, np.int64), np.empty(size, np.uint8)
-    heap.used, seen = _respell(heap.reserve(size * MAX_TEXT), heap.used, column.cells, texts, kinds)
-    return Addresses(Column(heap, texts), kinds, seen)
+    texts, kinds, halves = np.empty(size, np.int64), np.empty(size, np.uint8), np.empty((2, size), np.int64)
+    heap.used, seen = _respell(heap.reserve(size * MAX_TEXT), heap.used, column.cells, texts, kinds, halves)
+    return Addresses(Column(heap, texts), kinds, halves, seen)
 
 
 @loop
-def _respell(heap: Bytes, used: int, cells: Cells, texts: Cells, kinds: NDArray[np.uint8]) -> tuple[int, int]:
+def _respell(
+    heap: Bytes, used: int, cells: Cells, texts: Cells, kinds: NDArray[np.uint8], halves: Cells
+) -> tuple[int, int]:
     seen = 0
     for row in range(len(cells)):
         cell_kind, at, end = opened(cells[row])
@@ -54,6 +57,7 @@ def _respell(heap: Bytes, used: int, cells: Cells, texts: Cells, kinds: NDArray[
         is_address, high, low = (True, 0, IPV4_BASE | number) if is_dotted else read_ipv6(heap, at, end)
         if (cell_kind != TEXT and cell_kind != UNICODE) or not is_address:
             kind, texts[row] = NO_ADDRESS if cell_kind and (cell_kind != TEXT or at < end) else NONE, 0
+            high = low = 0
         else:
             if is_ipv4(high, low):
                 kind = ZERO_IPV4 if low == IPV4_BASE else IPV4
@@ -63,5 +67,5 @@ def _respell(heap: Bytes, used: int, cells: Cells, texts: Cells, kinds: NDArray[
                 at, end = used, write_address(high, low, heap, used)
                 used = end
             texts[row] = cell_at(at, end - at, TEXT)
-        kinds[row], seen = kind, seen | 1 << kind
+        kinds[row], halves[0, row], halves[1, row], seen = kind, high, low, seen | 1 << kind
     return used, seen

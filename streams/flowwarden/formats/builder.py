@@ -63,6 +63,7 @@ class FlowBuilder:
         self.seen_marks = 0  # those that some record may have
         self.numbers: dict[str, Floats] = {}  # the fields that were read or set
         self.texts: dict[str, Column] = {}
+        self.halves: dict[str, Cells] = {}  # the addresses among them, as numbers
         self.errors: dict[int, str] = {}
         self.skips: list[tuple[str, Mask]] = []
         self.notes: dict[str, Mask] = {}  # what the user should know of flows that are read all the same
@@ -169,16 +170,25 @@ class FlowBuilder:
         """Where there is a key for each address family, the unused one holds 0.0.0.0 or `::`."""
         known = None
         for key, column in self.sources(field):
-            text, kinds, seen = addresses.read_addresses(column)
+            text, kinds, halves, seen = addresses.read_addresses(column)
             if known is not None:
                 unused = (known == addresses.ZERO_IPV4) | (known == addresses.ZERO_IPV6)
                 taken = ((known == addresses.NONE) | (unused & (kinds != addresses.ZERO_IPV6))) & (kinds > 0)
                 text, kinds = Column(text.heap, np.where(taken, text.cells, self.texts[field].cells)), kinds * taken
+                halves = np.where(taken, halves, self.halves[field])
             if seen & (1 << addresses.NO_ADDRESS):
                 self._add_errors(key, column, kinds == addresses.NO_ADDRESS, "an IP address")
             if seen & (1 << addresses.IPV6 | 1 << addresses.ZERO_IPV6):
                 self.mark("ipv6", (kinds == addresses.IPV6) | (kinds == addresses.ZERO_IPV6))
-            self.texts[field], known = text, kinds if known is None else np.where(kinds, kinds, known)
+            self.texts[field], self.halves[field] = text, halves
+            known = kinds if known is None else np.where(kinds, kinds, known)
+
+    def exchange_addresses(self, rows: Mask) -> None:
+        if {"src_ip", "dst_ip"} <= self.halves.keys():
+            texts, halves = self.texts.copy(), self.halves.copy()
+            for one, other in (("src_ip", "dst_ip"), ("dst_ip", "src_ip")):
+                self.texts[one] = texts[one]._replace(cells=np.where(rows, texts[other].cells, texts[one].cells))
+                self.halves[one] = np.where(rows, halves[other], halves[one])
 
     def _add_errors(self, key: str, column: Column, rows: Mask, expected: str) -> None:
         if len(at := np.flatnonzero(rows)):

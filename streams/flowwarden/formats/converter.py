@@ -9,6 +9,7 @@ from typing import NamedTuple
 import numpy as np
 import polars as pl
 
+from flowwarden.flow.addresses import HALF_COLUMNS
 from flowwarden.flow.table import DECODED_SCHEMA
 from flowwarden.formats import normalise
 from flowwarden.formats.arrow import integer_series, text_series
@@ -41,6 +42,7 @@ class Converter(NamedTuple):
     settings: FormatSettings
     with_roles: bool = False  # for a caller that sees the whole file, and settles the `ROLE` column itself
     note: Callable[[str], object] = _warn_once
+    with_halves: bool = False  # for a caller that wants addresses as numbers too: see `flow.addresses.HALF_COLUMNS`
 
     def convert(self, records: Records, places: Mapping[str, Positions]) -> Converted:
         """`places` are columns that say where each record was; they stay with their flows."""
@@ -51,7 +53,8 @@ class Converter(NamedTuple):
         if not self.with_roles:
             normalise.without_context(builder)
         builder.texts |= {name: read_texts(records.columns[name]) for name in passed_on}
-        flows = _table(builder, {ROLE: _roles(builder), **places} if self.with_roles else places)
+        more = (_halves(builder) if self.with_halves else {}) | ({ROLE: _roles(builder)} if self.with_roles else {})
+        flows = _table(builder, {**more, **places})
         if not (builder.skips or builder.errors or builder.notes):
             return Converted(flows, {}, {})
         dropped, skipped = np.zeros(builder.size, bool), Counter[str]()
@@ -91,6 +94,15 @@ def _read(builder: FlowBuilder) -> None:
     attack = builder.texts.get("attack")
     if (label := builder.texts.get("label", attack)) is not None:
         builder.texts["label"] = read_labels(label, attack)
+
+
+def _halves(builder: FlowBuilder) -> dict[str, Positions]:
+    nothing = np.zeros((2, builder.size), np.int64)
+    return {
+        name: half
+        for field, names in HALF_COLUMNS.items()
+        for name, half in zip(names, builder.halves.get(field, nothing), strict=True)
+    }
 
 
 def _roles(builder: FlowBuilder) -> Positions:

@@ -13,6 +13,7 @@ from flowwarden.bytewise import (
     byte_at,
     bytes_between,
     float_of,
+    inlined,
     loop,
     lowest_bit,
     shifted_left,
@@ -82,15 +83,24 @@ def _read_numbers(heap: Bytes, cells: Cells, is_whole: bool, highest: float, num
     unusual = 0
     for row in range(len(cells)):
         kind, at, end = opened(cells[row])
-        digits = digits_at(heap, at, end)
-        if kind == TEXT and 0 < digits == end - at <= _MAX_DIGITS:
-            number = float(integer_at(heap, at, digits))
+        if is_digits(heap, kind, at, end):
+            number = float(integer_at(heap, at, end - at))
             numbers[row] = UNREADABLE if 0 <= highest < number else number
         else:
             number = number_in(heap, kind, at, end, is_whole)
             numbers[row] = number if number == UNUSUAL else _checked(number, highest)
             unusual += number == UNUSUAL
     return unusual
+
+
+@inlined
+def is_digits(heap: Bytes, kind: int, at: int, end: int) -> bool:
+    """Whether a cell is nothing but digits that `integer_at` can read, as most numbers are."""
+    return kind == TEXT and 0 < digits_at(heap, at, end) == end - at <= _most_digits(heap, at)
+
+
+def _most_digits(text: Bytes, at: int) -> int:
+    return _MAX_DIGITS + (byte_at(text, at) < NINE)  # nanoseconds since 1970 have one more
 
 
 def number_in(heap: Bytes, kind: int, at: int, end: int, is_whole: bool) -> float:
@@ -110,6 +120,7 @@ def digits_at(text: Bytes, at: int, end: int) -> int:
     return min(lowest_bit(~bytes_between(text, at, ZERO, NINE)), end - at)
 
 
+@inlined
 def integer_at(text: Bytes, at: int, digits: int) -> int:
     """The value of so many digits, which must fit 63 bits."""
     value = 0
@@ -129,7 +140,7 @@ def plain_number(text: Bytes, at: int, end: int, is_whole: bool) -> float:
     is_negative = at < end and byte_at(text, at) == MINUS
     at += is_negative
     digits = digits_at(text, at, end)
-    if not 0 < digits <= _MAX_DIGITS + (byte_at(text, at) < NINE):  # nanoseconds since 1970 have one more
+    if not 0 < digits <= _most_digits(text, at):
         return UNUSUAL
     value, at, power = integer_at(text, at, digits), at + digits, 0
     if at < end and byte_at(text, at) == POINT:

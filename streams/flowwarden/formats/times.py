@@ -25,6 +25,7 @@ from flowwarden.formats.numbers import (
     digits_at,
     fill_unusual,
     integer_at,
+    is_digits,
     number_in,
     spelled_number,
 )
@@ -83,6 +84,8 @@ def _read_times(heap: Bytes, cells: Cells, scale: float, order: int, zone: Float
             at, end = trimmed(heap, at, end)
         if kind == INSTANT:
             time = float_of(word_at(heap, at))
+        elif is_digits(heap, kind, at, end):
+            time = _from_epoch(float(integer_at(heap, at, end - at)), scale)
         elif kind == TEXT and digits_at(heap, at, end) < min(6, end - at):
             time = _written_time(heap, at, end, order, zone)  # or else a number that a spreadsheet may have spoiled
         else:

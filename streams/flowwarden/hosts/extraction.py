@@ -6,7 +6,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from flowwarden.flow.addresses import Halves, address_numbers
+from flowwarden.flow.addresses import Halves, halves_of
 from flowwarden.flow.networks import Home
 from flowwarden.hosts import rows as layout
 from flowwarden.hosts.classification import outcome_of, size_of
@@ -14,7 +14,7 @@ from flowwarden.hosts.keys import name_key
 from flowwarden.hosts.rows import LATEST_START, ROW, Rows
 from flowwarden.hosts.storage import joined
 from flowwarden.settings.incidents import DetectionSettings
-from flowwarden_model.compiled import loop
+from flowwarden_model.compiled import inlined, loop
 from flowwarden_model.flows import ports
 from flowwarden_model.flows.failures import Mask, mean_packet_size
 from flowwarden_model.flows.headers import (
@@ -84,15 +84,15 @@ class RowExtractor:
         extras[present] = numbers(flows, [_EXTRAS[at] for at in present], np.float32)
         origins, keys, names = self._exporters(flows["exporter"])
         starts = flows["start"].to_numpy().view(np.int64).copy()
-        ends = self._end(flows["src_ip"]), self._end(flows["dst_ip"])
+        ends = self._end(flows, "src_ip"), self._end(flows, "dst_ip")
         table = _Flows(Headers(flows).records, counts_of(flows), starts, extras, *ends, origins, keys)
         # A flow can count in both directions, and as a reflection besides.
         clients, servers = np.empty(2 * flows.height, ROW), np.empty(3 * flows.height, ROW)
-        client_count, server_count = _fill(table, bool(trusted), clients, servers)
+        client_count, server_count = _fill_rows(table, bool(trusted), clients, servers)
         return Extracted(clients[:client_count], servers[:server_count], names, len(known) - flows.height)
 
-    def _end(self, addresses: pl.Series) -> _End:
-        high, low = address_numbers(addresses)
+    def _end(self, flows: pl.DataFrame, field: str) -> _End:
+        high, low = halves_of(flows, field)
         return _End(high, low, self._home.holds_numbers(high, low))
 
     def _exporters(self, exporters: pl.Series) -> tuple[NDArray[np.uint32], NDArray[np.uint32], dict[int, str]]:
@@ -118,7 +118,7 @@ def usable(flows: pl.DataFrame) -> Mask:
 
 
 @loop
-def _fill(flows: _Flows, trusted: bool, clients: Rows, servers: Rows) -> tuple[int, int]:
+def _fill_rows(flows: _Flows, trusted: bool, clients: Rows, servers: Rows) -> tuple[int, int]:
     """Returns how many rows of each kind there are."""
     client_count = server_count = 0
     for at in range(len(flows.headers)):
@@ -150,6 +150,7 @@ def _fill(flows: _Flows, trusted: bool, clients: Rows, servers: Rows) -> tuple[i
     return client_count, server_count
 
 
+@inlined
 def _fill_row(row: Any, flows: _Flows, at: int, trusted: bool) -> None:
     header, counts = flows.headers[at], flows.counts
     row["client_high"], row["client_low"] = flows.sources.high[at], flows.sources.low[at]
@@ -189,6 +190,7 @@ def _could_be_a_reply(header: Any) -> Any:
     return header["protocol"] == UDP and (client == service or min(client, service) >= ports.FIRST_EPHEMERAL)
 
 
+@inlined
 def _add_for_server(row: Any, client_inside: bool, server_inside: bool, servers: Rows, count: int) -> int:
     if client_inside and not server_inside:
         return count

@@ -25,14 +25,15 @@ ROW = np.dtype([
     ("client_high", "<u8"), ("client_low", "<u8"), ("server_high", "<u8"), ("server_low", "<u8"),
     ("start", "<i8"),  # microseconds since 1970
     ("sent_bytes", "<u8"), ("received_bytes", "<u8"),  # by the client
+    # In each 8 bytes, what varies most comes first, which `differences` packs best.
     ("duration", "<u4"),  # milliseconds
     ("records", "<u4"),  # more than 1 once rows are folded together
-    ("flagged", "<u4"),  # the records that the model called an attack
-    ("sent_packets", "<u4"), ("received_packets", "<u4"),
-    ("site", "<u4"), ("exporter", "<u4"),
-    ("port", "<u2"), ("client_port", "<u2"),  # 0 for none, or for several
+    ("sent_packets", "<u4"), ("flagged", "<u4"),  # the second is the records that the model called an attack
+    ("received_packets", "<u4"), ("site", "<u4"),
+    ("client_port", "<u2"), ("port", "<u2"),  # 0 for none, or for several
+    ("exporter", "<u4"),
+    ("outcome", "u1"), ("size", "u1"), ("tcp_flags", "u1"), ("marks", "u1"), ("protocol", "u1"), ("icmp_type", "u1"),
     ("sampling_rate", "<u2"),
-    ("protocol", "u1"), ("outcome", "u1"), ("marks", "u1"), ("size", "u1"), ("tcp_flags", "u1"), ("icmp_type", "u1"),
 ])
 # fmt: on
 

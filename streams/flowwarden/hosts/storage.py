@@ -1,7 +1,7 @@
 """Arrays of records as bytes that name their own fields, so that any release can read what another wrote."""
 
 import functools
-from typing import Any
+from typing import Any, Literal
 
 import cramjam
 import msgspec
@@ -9,32 +9,37 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from flowwarden.hosts.differences import PAIR, pack_differences, unpack_differences
+
 Records = NDArray[np.void]
 
 MAX_ARRAY_BYTES = 1 << 32
-_MAX_LZ4_RATIO = 255
+_MAX_RATIO = 255  # that either codec can reach
 
 
 class PackedRecords(msgspec.Struct, array_like=True, frozen=True):
     fields: tuple[tuple[str, str], ...]  # each one's name and numpy type, with no padding between them
     count: int
-    content: bytes  # one LZ4 block
+    content: bytes
+    codec: Literal["lz4", "differences"] = "lz4"  # the first is one block
 
 
 def pack(records: Records) -> PackedRecords:
+    if records.itemsize % PAIR == 0:
+        return PackedRecords(fields_of(records.dtype), len(records), pack_differences(records), "differences")
     block = cramjam.lz4.compress_block(np.ascontiguousarray(records).view(np.uint8).data, store_size=False)
-    return PackedRecords(_fields(records.dtype), len(records), bytes(block))
+    return PackedRecords(fields_of(records.dtype), len(records), bytes(block))
 
 
 def unpack(packed: PackedRecords, dtype: np.dtype[np.void]) -> Records:
     """A field that `dtype` lacks is passed over, and one that was not stored is 0. Raises ValueError if damaged."""
     try:
-        stored = dtype if packed.fields == _fields(dtype) else np.dtype(list(packed.fields))
+        stored = dtype if packed.fields == fields_of(dtype) else np.dtype(list(packed.fields))
         size = packed.count * stored.itemsize
-        if stored.hasobject or not 0 <= size <= min(MAX_ARRAY_BYTES, _MAX_LZ4_RATIO * len(packed.content)):
+        if stored.hasobject or not 0 <= size <= min(MAX_ARRAY_BYTES, _MAX_RATIO * len(packed.content)):
             raise ValueError(f"{packed.count:,} records cannot be in {len(packed.content):,} bytes")
         records = np.empty(packed.count, stored)
-        if size and cramjam.lz4.decompress_block_into(packed.content, records.view(np.uint8).data, size) != size:
+        if size and not _fill(records, packed):
             raise ValueError("the records are cut short")
     except (TypeError, cramjam.DecompressionError) as error:
         raise ValueError(error) from None
@@ -46,8 +51,15 @@ def unpack(packed: PackedRecords, dtype: np.dtype[np.void]) -> Records:
     return converted
 
 
+def _fill(records: Records, packed: PackedRecords) -> bool:
+    if packed.codec == "differences":
+        return records.itemsize % PAIR == 0 and unpack_differences(packed.content, records)
+    room = records.view(np.uint8).data
+    return cramjam.lz4.decompress_block_into(packed.content, room, len(room)) == len(room)
+
+
 @functools.cache
-def _fields(dtype: np.dtype[np.void]) -> tuple[tuple[str, str], ...]:
+def fields_of(dtype: np.dtype[np.void]) -> tuple[tuple[str, str], ...]:
     return tuple((field[0], field[1]) for field in dtype.descr)
 
 

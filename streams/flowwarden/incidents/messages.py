@@ -1,23 +1,16 @@
 """What the agents tell each other. A message is a map with a `type`; a reader passes over what it does not know."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import msgspec
-import numpy as np
 
 from flowwarden.behaviours.finding import Finding
-from flowwarden.hosts.compaction import compacted
-from flowwarden.hosts.extraction import Extracted
-from flowwarden.hosts.memory import by_partition
-from flowwarden.hosts.storage import PackedRecords, Records, joined, pack
+from flowwarden.hosts.storage import PackedRecords, Records
 
 # Under the 1 MB that a topic takes by default, whatever the content.
 MAX_MESSAGE_BYTES = 900_000
 _MAX_ARRAY_BYTES = 800_000
-_CLOCK_READINGS = 32
-# With fewer servers' rows than this, summing them before they are sent costs more than it saves.
-_SUM_FROM = 2000
 
 
 class RowBatch(msgspec.Struct, tag="rows-1"):
@@ -68,25 +61,6 @@ def decode(content: bytes) -> RowBatch | SiteView | Report | Progress | None:
     """None for a later release's kind of message. Raises ValueError for anything that is no message."""
     kind = _KINDS.get(msgspec.msgpack.decode(content, type=_Unknown).type)
     return kind and msgspec.msgpack.decode(content, type=kind)
-
-
-def row_batches(parts: Sequence[Extracted], partitions: int) -> Iterator[tuple[int, RowBatch]]:
-    """Servers' rows are summed first, so that a flood's target or a resolver gives one partition no great share."""
-    names = {key: name for part in parts for key, name in part.names.items()}
-    servers = joined([part.servers for part in parts])
-    rows = joined([*(part.clients for part in parts), compacted(servers) if len(servers) >= _SUM_FROM else servers])
-    clients = sum(len(part.clients) for part in parts)
-    sample = rows[: clients : clients // _CLOCK_READINGS + 1]
-    readings = list(zip(map(names.get, sample["exporter"].tolist()), sample["start"].tolist(), strict=True))
-    for number, part in by_partition(rows, partitions):
-        for piece in pieces(part, _MAX_ARRAY_BYTES if len(names) <= 100 else _MAX_ARRAY_BYTES // 16):
-            used = names
-            if len(names) > 4:
-                used = {
-                    key: names[key] for key in np.union1d(piece["exporter"], piece["site"]).tolist() if key in names
-                }
-            yield number, RowBatch(pack(piece), used, readings)
-            readings = []
 
 
 def pieces(records: Records, size: int = _MAX_ARRAY_BYTES) -> Iterator[Records]:

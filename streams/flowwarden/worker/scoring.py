@@ -11,6 +11,7 @@ import polars as pl
 
 from flowwarden import metrics
 from flowwarden.formats import Decoder, Rejected
+from flowwarden.formats.converter import Converter
 from flowwarden.formats.numbers import Positions
 from flowwarden.kafka.checkpoint import OutputRecord
 from flowwarden.kafka.dead_letters import SCORED, DeadLetterWriter, decode_scored, encode_scored
@@ -64,7 +65,9 @@ class ScoringHandler:
         self._writer = AlertWriter(settings)
         self._candidates = CandidateSender(settings, self._writer, self._filter)
         self._scored = metrics.FLOWS.labels("scored", "")
-        self._decoder = functools.lru_cache(2)(lambda columns: Decoder(settings, columns))
+        self._decoder = functools.lru_cache(2)(
+            lambda columns: Decoder(settings, columns, Converter(settings, with_halves=not columns))
+        )
 
     def warm(self, model: Model) -> None:
         """Have the writer prepare a version's reasons before its first batch. Called on another thread."""

@@ -11,8 +11,10 @@ from kafka.record.default_records import DefaultRecordBatchBuilder
 from flowwarden.formats import Decoder
 from flowwarden.formats.warm_up import compile_decoder
 from flowwarden.hosts.extraction import RowExtractor
+from flowwarden.hosts.storage import pack
 from flowwarden.incidents import messages
 from flowwarden.incidents.host_state import HostState
+from flowwarden.incidents.row_batches import RowBatcher
 from flowwarden.kafka.dead_letters import SCORED
 from flowwarden.kafka.fetching import MessageTable
 from flowwarden.kafka.fetching.arena import Arena
@@ -42,7 +44,10 @@ def warm_up() -> None:
     Shortlist(settings).choose(verdicts)
 
     state = HostState(settings, {0: {}}, 1, time.time())
-    for _, batch in messages.row_batches([RowExtractor(settings).extract(verdicts)], 1):
+    batcher, extracted = RowBatcher(1), RowExtractor(settings).extract(verdicts)
+    batcher.add(extracted)
+    pack(extracted.clients)
+    for _, batch in batcher.take():
         state.take(0, messages.encode(batch), time.time())
     state.reviewer.urgent(time.time())
     while state.reviewer.has_work():

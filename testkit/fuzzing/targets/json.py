@@ -1,6 +1,5 @@
 """The JSON scanner against msgspec."""
 
-import os
 import re
 
 import msgspec
@@ -32,7 +31,7 @@ MAY_DECLINE = re.compile(rb"[0-9]{32}|[eE][-+]?[0-9]{3}|(?:[^{\[]*+[{\[]){58}")
 
 def scanned(message):
     """Its values, or None. The seed most like it teaches the scanner its gaps, and neighbours look like more of it."""
-    first = max(SEEDS, key=lambda seed: len(os.path.commonprefix([seed, message])))
+    first = max(SEEDS, key=lambda seed: sum(map(int.__eq__, seed, message)))
     packed = Packed.of([first, message, message])
     packed = packed._replace(buffer=packed.buffer[: -len(PADDING) - 1] + b'1"}]' * (len(PADDING) // 4))
     heap, cells, taken = packed.heap(), cell_table(len(READ), 3), np.empty(3, np.int64)

@@ -3,7 +3,6 @@
 import numpy as np
 
 from flowwarden.formats.builder import FlowBuilder
-from flowwarden.formats.cells import Column
 from flowwarden.formats.declaration import BareRow, declare, destination, source
 from flowwarden.formats.exporters import zeek
 from flowwarden.formats.flags import NAMED
@@ -22,10 +21,7 @@ def _refine_westermo(builder: FlowBuilder) -> None:
     swap = (builder["src_packets"] == 0) | (builder["r_ack"] < builder["s_ack"])
     for one, other in (("src_packets", "dst_packets"), ("src_bytes", "dst_bytes")):
         builder[one], builder[other] = np.where(swap, (builder[other], builder[one]), (builder[one], builder[other]))
-    if {"src_ip", "dst_ip"} <= builder.texts.keys():
-        (heap, sender), (_, receiver) = builder.texts["src_ip"], builder.texts["dst_ip"]
-        first, second = np.where(swap, (receiver, sender), (sender, receiver))
-        builder.texts |= {"src_ip": Column(heap, first), "dst_ip": Column(heap, second)}
+    builder.exchange_addresses(swap)
 
 
 _UNSW = "srcip,sport,dstip,dsport,proto,state,dur,sbytes,dbytes,,,,,,,,spkts,dpkts" + "," * 11 + "stime" + "," * 19
