@@ -1,37 +1,26 @@
 """From the rows that a behaviour picked to its findings."""
 
-import struct
-from collections import defaultdict
+import itertools
 from collections.abc import Iterator, Mapping
 from typing import Any
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from flowwarden.behaviours.behaviour import Behaviour
 from flowwarden.behaviours.example import Example
 from flowwarden.behaviours.finding import EXAMPLES, LISTED_PEER, MAX_TOTAL, NAMED_PEERS, PEER_SKETCH, Finding, peer_list
+from flowwarden.behaviours.groups import Groups
 from flowwarden.flow.addresses import address_text
 from flowwarden.flow.networks import DIRECTIONS
 from flowwarden.hosts import prevalence
 from flowwarden.hosts import rows as layout
-from flowwarden.hosts.keys import mix, name_key
-from flowwarden.hosts.storage import PackedRecords, as_records
+from flowwarden.hosts.frames import Columns, frame_of
+from flowwarden.hosts.keys import Keys, grouped, mix, name_key
 
-_REPLY = pl.col("outcome").is_in([layout.ANSWERED, layout.REFUSED])
-_AS_THEY_ARE = (
-    "key",
-    "track",
-    "first",
-    "latest",
-    "last",
-    "trusted",
-    "protocol",
-    "flows",
-    "attacks",
-    "packets",
-    "bytes_",
-)
+_COUNTS = ("flows", "attacks", "packets", "bytes_")
+_AS_THEY_ARE = ("key", "track", "first", "latest", "last", "trusted")
 
 
 class Evidence:
@@ -42,131 +31,126 @@ class Evidence:
         server_side = rows["marks"].to_numpy() & layout.SERVER_SIDE > 0
         owner = np.where(server_side, rows["network"].to_numpy(), rows["client"].to_numpy())
         track = _keys(mix(rows["site"].to_numpy().astype(np.uint64), name_key(behaviour.name)), rows, behaviour.track)
-        rank = _keys(rows["client"].to_numpy(), rows, ("server", "start", "client_port", "port", "outcome"))
-        # A single flow that the client sent makes the best example.
-        rank = (
-            rank >> np.uint64(2)
-            | np.uint64(1 << 62) * rows.select(_REPLY | (pl.col("records") > 1)).to_series().to_numpy()
-        )
         key = _keys(mix(mix(track, owner), day), rows, behaviour.split)
-        self._rows = rows.with_columns(key=key, track=track, owner=owner, rank=rank)
-        # A row for each finding. One whose `digest` is as before has not changed.
-        self.totals = self._rows.group_by("key").agg(
-            pl.col("track", "owner", "site").first(),
-            pl.col(r"^(fact|ask)_.*$").max(),
-            first=pl.col("start").min(),
-            latest=pl.col("start").max(),
-            last=pl.col("end").max(),
-            flows=(pl.col("records") * ~_REPLY).sum(),
-            attacks=(pl.col("flagged") * ~_REPLY).sum(),
-            trusted=(pl.col("marks") & layout.TRUSTED > 0).any(),
-            packets=(pl.col("sent_packets") + pl.col("received_packets")).sum(),
-            bytes_=(pl.col("sent_bytes") + pl.col("received_bytes")).sum(),
-            client_inside=pl.col("client_inside").filter(pl.col("client") > 0).mean().fill_null(0) > 0.5,
-            server_inside=pl.col("server_inside").mean() > 0.5,
-        )
-        self.totals = self.totals.with_columns(digest=self.totals.hash_rows())
+        self._groups = groups = Groups(rows, *grouped(key))
+        heads, sent, start = groups.places[groups.edges[:-1]], ~_is_reply(groups["outcome"]), groups["start"]
+        named = groups["client"] > 0
+        # A value for each finding in each column.
+        self.totals: Columns = {
+            "key": key[heads],
+            "track": track[heads],
+            "owner": owner[heads],
+            "first": groups.reduced(np.minimum, start),
+            "latest": groups.reduced(np.maximum, start),
+            "last": groups.reduced(np.maximum, groups["end"]),
+            "flows": groups.reduced(np.add, groups["records"] * sent),
+            "attacks": groups.reduced(np.add, groups["flagged"] * sent),
+            "trusted": groups.reduced(np.bitwise_or, groups["marks"]) & layout.TRUSTED > 0,
+            "packets": groups.reduced(np.add, groups["sent_packets"] + groups["received_packets"]),
+            "bytes_": groups.reduced(np.add, groups["sent_bytes"] + groups["received_bytes"]),
+            "client_inside": 2 * groups.count(groups["client_inside"] & named) > groups.count(named),
+            "server_inside": 2 * groups.count(groups["server_inside"]) > groups.sizes,
+        }
+        self._stated = frame_of({"key": key[heads]})
+        if stated := [name for name in rows.columns if name.startswith(("fact_", "ask_"))]:
+            self._stated = rows[stated].with_columns(key=key).group_by("key", maintain_order=True).max()
+        # A finding whose digest is as before has not changed.
+        self.digests: Keys = frame_of(self.totals).hstack(self._stated.get_columns()[1:]).hash_rows().to_numpy()
 
-    def findings(self, totals: pl.DataFrame, names: Mapping[int, str]) -> list[Finding]:
-        """For some of the rows of `totals`."""
-        if totals.is_empty():
+    def findings(self, numbers: NDArray[np.intp], names: Mapping[int, str]) -> list[Finding]:
+        """For some positions in `totals`."""
+        if not len(numbers):
             return []
-        rows = self._rows.filter(pl.col("key").is_in(totals["key"].implode()))
-        examples: dict[int, list[Example]] = defaultdict(list)
-        shown = rows.filter(pl.col("rank").rank("ordinal").over("key") <= EXAMPLES).sort("rank")
-        for key, rank, exporter, *fields in shown.select(
-            "key", "rank", "exporter", *Example.__struct_fields__[2:]
-        ).rows():
-            examples[key].append(Example(rank, names.get(exporter), *fields))
-        table = totals.join(_ends(rows), "key").join(self._peers(rows), "key", "left").sort("key")
-        table = table.with_columns(
-            pl.col("flows", "attacks", "packets", "bytes_").clip(0, MAX_TOTAL),
-            ask_site=prevalence.site_keys(table),
-            ask_host=prevalence.host_keys(table.with_columns(host=pl.coalesce("client", "owner")), "host"),
-        )
-        facts = _with_prefix(table.with_columns(pl.col("^fact_.*$").cast(pl.Float64)), "fact_")
-        table_rows = table.select(pl.exclude("^(fact|ask)_.*$")).rows(named=True)
-        more = self._more_peers(rows, [row["key"] for row in table_rows if len(row["peer_hashes"] or ()) > NAMED_PEERS])
+        groups, totals = self._groups.some(numbers), {name: it[numbers] for name, it in self.totals.items()}
+        (client, one_client), (server, one_server) = groups.only("client"), groups.only("server")
+        hosts = frame_of({"site": groups.first("site"), "host": np.where(one_client, client, totals["owner"])})
+        asked = frame_of({"ask_site": prevalence.site_keys(hosts), "ask_host": prevalence.host_keys(hosts, "host")})
+        stated, servers = self._stated[numbers].hstack(asked), _ranges_of_servers(groups)
+        protocol, one_protocol = groups.only("protocol")
+        clients = zip(groups.first("client_high").tolist(), groups.first("client_low").tolist(), strict=True)
+        fields: dict[str, Any] = {
+            **{name: totals[name].tolist() for name in _AS_THEY_ARE},
+            **{name: totals[name].clip(0, MAX_TOTAL).tolist() for name in _COUNTS},
+            "site": map(names.get, hosts["site"].to_list()),
+            "client": _texts(clients, one_client & (client > 0)),
+            "server": _texts((lowest for lowest, _ in servers), one_server & (server > 0)),
+            "port": [it or None for it in np.multiply(*groups.only("port")).tolist()],
+            "protocol": [it if one else None for it, one in zip(protocol.tolist(), one_protocol, strict=True)],
+            "direction": [DIRECTIONS[it] for it in (2 * totals["client_inside"] + totals["server_inside"]).tolist()],
+            "servers": servers,
+            "port_numbers": _port_numbers(groups),
+            "examples": _examples(groups, names),
+            "facts": _with_prefix(stated, "fact_", pl.Float64),
+            "questions": _with_prefix(stated, "ask_", pl.UInt64),
+            **_peers(groups, self._behaviour.peers),
+        }
         return [
-            self._finding(
-                row,
-                facts=its_facts,
-                questions=questions,
-                examples=examples[row["key"]],
-                site=names.get(row["site"]),
-                more_peers=more.get(row["key"]),
-            )
-            for row, its_facts, questions in zip(table_rows, facts, _with_prefix(table, "ask_"), strict=True)
+            Finding(behaviour=self._behaviour.name, day=self._day, **dict(zip(fields, values, strict=True)))
+            for values in zip(*fields.values(), strict=True)
         ]
 
-    def _peers(self, rows: pl.DataFrame) -> pl.DataFrame:
-        peer = self._behaviour.peers
-        peers = rows.select("key", peer, f"{peer}_high", f"{peer}_low").filter(pl.col(peer) > 0).unique(["key", peer])
-        return (
-            peers.sort(peer)
-            .group_by("key")
-            .agg(
-                peer_hashes=pl.col(peer).head(PEER_SKETCH) // (1 << 32),
-                peer_highs=pl.col(f"{peer}_high").head(NAMED_PEERS),
-                peer_lows=pl.col(f"{peer}_low").head(NAMED_PEERS),
-            )
-        )
 
-    def _more_peers(self, rows: pl.DataFrame, keys: list[int]) -> dict[int, PackedRecords]:
-        if not keys:
-            return {}
-        peer = self._behaviour.peers
-        peers = rows.filter(pl.col("key").is_in(pl.Series(keys, dtype=pl.UInt64).implode()), pl.col(peer) > 0)
-        peers = peers.select("key", outside=~pl.col(f"{peer}_inside"), high=f"{peer}_high", low=f"{peer}_low").unique()
-        return {key: peer_list(as_records(some, LISTED_PEER)) for (key,), some in peers.group_by("key")}
-
-    def _finding(self, row: dict[str, Any], **more: Any) -> Finding:
-        lowest, highest = (row["min_high"], row["min_low"]), (row["max_high"], row["max_low"])
-        hashes = row["peer_hashes"] or []
-        return Finding(
-            **{name: row[name] for name in _AS_THEY_ARE},
-            **more,
-            behaviour=self._behaviour.name,
-            day=self._day,
-            client=address_text(row["client_high"], row["client_low"]) if row["client"] else None,
-            server=address_text(*lowest) if row["server"] else None,
-            port=row["port"] or None,
-            direction=DIRECTIONS[2 * row["client_inside"] + row["server_inside"]],
-            servers=(lowest, highest),
-            peer_hashes=struct.pack(f"<{len(hashes)}I", *hashes),
-            peers=list(zip(hashes, row["peer_highs"] or [], row["peer_lows"] or [], strict=False)),
-            port_numbers=struct.pack(f"<{len(row['ports'])}H", *row["ports"]),
-        )
+def _texts(addresses: Iterator[tuple[int, int]], wanted: NDArray[np.bool_]) -> list[str | None]:
+    return [address_text(*it) if one else None for it, one in zip(addresses, wanted.tolist(), strict=True)]
 
 
-def _ends(rows: pl.DataFrame) -> pl.DataFrame:
-    """Each finding's client, server, port and protocol, or null where it has many; and the range of its servers."""
-    high, low = pl.col("server_high"), pl.col("server_low")
-    return rows.group_by("key").agg(
-        *(_only(name) for name in ("client", "server", "port", "protocol")),
-        pl.col("client_high", "client_low").first(),
-        min_high=high.min(),
-        min_low=low.filter(high == high.min()).min(),
-        max_high=high.max(),
-        max_low=low.filter(high == high.max()).max(),
-        ports=pl.col("port").unique().sort(),
-    )
+def _ranges_of_servers(groups: Groups) -> list[tuple[tuple[int, int], tuple[int, int]]]:
+    high, low, ends = groups["server_high"], groups["server_low"], []
+    for extreme, worst in ((np.minimum, ~np.uint64(0)), (np.maximum, np.uint64(0))):
+        highs = groups.reduced(extreme, high)
+        lows = groups.reduced(extreme, np.where(high == highs.repeat(groups.sizes), low, worst))
+        ends.append(zip(highs.tolist(), lows.tolist(), strict=True))
+    return list(zip(*ends, strict=True))
 
 
-def _with_prefix(table: pl.DataFrame, prefix: str) -> Iterator[dict[str, Any]]:
+def _port_numbers(groups: Groups) -> list[bytes]:
+    places, ranges = groups.distinct("port", least=0)
+    numbers = groups.at("port", places).astype("<u2")
+    return [numbers[begin:end].tobytes() for begin, end in ranges]
+
+
+def _peers(groups: Groups, peer: str) -> dict[str, list[Any]]:
+    places, ranges = groups.distinct(peer, least=1)
+    hashes, listed = (groups.at(peer, places) >> np.uint64(32)).astype("<u4"), np.empty(len(places), LISTED_PEER)
+    high, low = groups.at(f"{peer}_high", places), groups.at(f"{peer}_low", places)
+    listed["outside"], listed["high"], listed["low"] = ~groups.at(f"{peer}_inside", places), high, low
+    named = (slice(begin, min(end, begin + NAMED_PEERS)) for begin, end in ranges)
+    return {
+        "peer_hashes": [hashes[begin:end][:PEER_SKETCH].tobytes() for begin, end in ranges],
+        "peers": [list(zip(hashes[it].tolist(), high[it].tolist(), low[it].tolist(), strict=True)) for it in named],
+        "more_peers": [peer_list(listed[begin:end]) if end - begin > NAMED_PEERS else None for begin, end in ranges],
+    }
+
+
+def _examples(groups: Groups, names: Mapping[int, str]) -> list[list[Example]]:
+    ranks = groups["client"]
+    for name in ("server", "start", "client_port", "port", "outcome"):
+        ranks = mix(ranks, groups[name])
+    # A single flow that the client sent makes the best example.
+    ranks = ranks >> np.uint64(2) | np.uint64(1 << 62) * (_is_reply(groups["outcome"]) | (groups["records"] > 1))
+    shown = groups.lowest(ranks, EXAMPLES)
+    places = groups.places[shown]
+    exporters = map(names.get, groups.at("exporter", places).tolist())
+    fields = (groups.at(name, places).tolist() for name in Example.__struct_fields__[2:])
+    examples = map(Example, ranks[shown].tolist(), exporters, *fields)
+    return [list(itertools.islice(examples, count)) for count in np.minimum(groups.sizes, EXAMPLES).tolist()]
+
+
+def _with_prefix(table: pl.DataFrame, prefix: str, kind: type[pl.DataType]) -> Iterator[dict[str, Any]]:
     """For each row, its values in the columns that have this prefix, by the rest of their names."""
-    columns = [name for name in table.columns if name.startswith(prefix)]
-    names = [name.removeprefix(prefix) for name in columns]
-    for values in table.select(columns).rows() if columns else [()] * table.height:
+    columns = [column for column in table.get_columns() if column.name.startswith(prefix)]
+    names = [column.name.removeprefix(prefix) for column in columns]
+    lists = (column.cast(kind).to_list() for column in columns)
+    for values in zip(*lists, strict=True) if columns else [()] * table.height:
         named = dict(zip(names, values, strict=True))
         yield {name: it for name, it in named.items() if it is not None} if None in values else named
+
+
+def _is_reply(outcomes: NDArray[np.uint8]) -> NDArray[np.bool_]:
+    return np.asarray((outcomes == layout.ANSWERED) | (outcomes == layout.REFUSED))
 
 
 def _keys(keys: Any, rows: pl.DataFrame, columns: tuple[str, ...]) -> Any:
     for name in columns:
         keys = mix(keys, rows[name].to_numpy())
     return keys
-
-
-def _only(name: str) -> pl.Expr:
-    return pl.when(pl.col(name).min() == pl.col(name).max()).then(pl.col(name).first()).alias(name)

@@ -13,6 +13,7 @@ WINDOW, SLOW_WINDOW = 10 * MINUTE, 4 * HOUR
 # A site's own programs make short sessions with its domain's services too, above all when people log in. There it
 # takes so many times the guesses, and so many times the channel's busiest day; without earlier days, a burst.
 DOMAIN_FACTOR, TIMES_USUAL, BURST_HOURS = 2.5, 3, 4
+LOGIN_PORTS = ports.REMOTE_ACCESS | ports.INTERNAL_SERVICES | ports.DOMAIN_LOGIN
 _KERBEROS = pl.col("port") == 88
 
 

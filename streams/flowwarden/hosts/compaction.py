@@ -7,14 +7,14 @@ That is why a file and any number of workers find the same things.
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
 
-from flowwarden.hosts.keys import Keys, grouped, host_key, mix, service_key, slot_of, table_size
+from flowwarden.hosts.keys import Keys, Places, grouped, host_key, mix, service_key, slot_of, table_size
 from flowwarden.hosts.rows import (
     ANSWERED,
     CONTINUED,
     FOLDED,
     HOUR,
+    LATEST_START,
     MILLISECOND,
     MINUTE,
     OPENED,
@@ -26,7 +26,7 @@ from flowwarden.hosts.rows import (
     owner_key,
 )
 from flowwarden.hosts.storage import copied
-from flowwarden_model.compiled import compiled, loop
+from flowwarden_model.compiled import compiled, inlined, loop
 from flowwarden_model.flows.ports import FIRST_REGISTERED
 
 # A client's channel keeps the first so many records of each kind in each hour whole, which shows its rhythm. The rest
@@ -38,6 +38,7 @@ SUCCESS_FOLD = 10 * MINUTE
 NAMED_CLIENTS = 1024
 
 _MAX_COUNT = 2**32 - 1
+_RUN = 16  # so many rows are sorted by insertion, before the merges
 _DAY, _OWNER, _CHANNEL = range(3)
 
 
@@ -53,6 +54,7 @@ def channel_key(row: Any) -> Any:
 
 
 def days_of(rows: Rows) -> Keys:
+    """Raises ValueError if a start is out of range."""
     return _keys(rows, _DAY)
 
 
@@ -69,19 +71,37 @@ def _keys(rows: Rows, kind: int) -> Keys:
     keys = np.empty(len(rows), np.uint64)
     for at in range(len(rows)):
         row = rows[at]
+        if kind == _DAY and not 0 <= row["start"] < LATEST_START:
+            raise ValueError("a row's start is out of range")
         keys[at] = np.uint64(day_of(row)) if kind == _DAY else owner_key(row) if kind == _OWNER else channel_key(row)
     return keys
 
 
 def compacted(rows: Rows) -> Rows:
-    keys, out = channel_keys(rows), np.empty_like(rows)
-    order, edges = grouped(keys)
+    channels, keys, out = np.empty(len(rows), np.uint64), np.empty(len(rows), np.uint64), np.empty_like(rows)
+    _read_keys(rows, channels, keys)
+    order, edges = grouped(channels)
     longest = int(np.diff(edges).max(initial=0))
     # One hash table serves each channel in turn, for the records counted of each kind and for where each sum is.
-    table, values = np.empty(table_size(2 * longest), np.uint64), np.empty(table_size(2 * longest), np.int64)
+    size = table_size(2 * longest)
+    table, values = np.empty(size, np.uint64), np.empty(size, np.int64)
     spare = np.empty(longest, rows.dtype), np.empty(longest, np.uint64)
     count = _fold(rows, order, edges, keys, table, values, spare, out)
     return out[:count] if count > 0.9 * len(out) else copied(out[:count])  # a slice would keep all the room
+
+
+@loop
+def _read_keys(rows: Rows, channels: Keys, keys: Keys) -> None:
+    """Each row's channel, and what it is first sorted by: a server's by its client, and a client's by time."""
+    for at in range(len(rows)):
+        row = rows[at]
+        channels[at] = channel_key(row)
+        if not row["marks"] & SERVER_SIDE:
+            keys[at] = _time_key(row)
+        elif row["client_high"] or row["client_low"]:
+            keys[at] = host_key(row["site"], row["client_high"], row["client_low"])
+        else:
+            keys[at] = 0
 
 
 @loop
@@ -89,11 +109,14 @@ def _fold(rows: Rows, order: Any, edges: Any, keys: Keys, table: Keys, values: A
     count = 0
     for group in range(len(edges) - 1):
         members = order[edges[group] : edges[group + 1]]
-        if len(members) > 1 and rows[members[0]]["marks"] & SERVER_SIDE:
+        if len(members) == 1:
+            out[count] = rows[members[0]]
+            count += 1
+        elif rows[members[0]]["marks"] & SERVER_SIDE:
             begin, count = count, _fold_server(rows, members, keys, table, values, out, count)
-            _put_in_order(out[begin:count], members[: count - begin], spare[0], spare[1])
+            _put_in_order(out[begin:count], members[: count - begin], spare[0], spare[1], table, values)
         else:
-            _sort_by_start(rows, members, keys)
+            _sort(members, keys, table, values)
             count = _fold_client(rows, members, table, values, out, count)
     return count
 
@@ -121,14 +144,11 @@ def _fold_server(rows: Rows, members: Any, keys: Keys, table: Keys, values: Any,
     size, clients = table_size(2 * len(members)), 0
     table[:size] = 0
     for at in members:
-        row = rows[at]
-        several = row["client_high"] == 0 and row["client_low"] == 0
-        keys[at] = 0 if several else host_key(row["site"], row["client_high"], row["client_low"])
         if len(members) > NAMED_CLIENTS and _counted(table, values, size, keys[at]) == 1:
             clients += 1
     crowded = clients > NAMED_CLIENTS
     if crowded:
-        _sort(members, keys)
+        _sort(members, keys, table, values)
     if clients:
         table[:size] = 0
     for at in members:
@@ -149,20 +169,22 @@ def _fold_server(rows: Rows, members: Any, keys: Keys, table: Keys, values: Any,
     return count
 
 
-def _put_in_order(rows: Rows, places: NDArray[np.int32], copies: Rows, keys: Keys) -> None:
+def _put_in_order(rows: Rows, places: Places, copies: Rows, keys: Keys, table: Keys, values: Any) -> None:
     for at in range(len(rows)):
-        places[at], copies[at] = at, rows[at]
-    _sort_by_start(rows, places, keys)
+        places[at], copies[at], keys[at] = at, rows[at], _time_key(rows[at])
+    _sort(places, keys, table, values)
     for at in range(len(rows)):
         rows[at] = copies[places[at]]
 
 
+@inlined
 def _kind_in_hour(row: Any) -> Any:
     """Only rows that agree on this are ever summed."""
     kind = np.int64(row["outcome"]) << 16 | np.int64(row["size"]) << 8 | (row["marks"] & ~FOLDED)
     return mix(mix(np.uint64(row["exporter"]), row["start"] // HOUR), kind | np.int64(row["sampling_rate"]) << 24)
 
 
+@inlined
 def _counted(table: Keys, values: Any, size: int, key: Any) -> Any:
     """Count one more of a key, and return how many there are now."""
     slot = slot_of(table, size, key | np.uint64(1))
@@ -172,6 +194,7 @@ def _counted(table: Keys, values: Any, size: int, key: Any) -> Any:
     return values[slot]
 
 
+@inlined
 def _add_to_sum(row: Any, key: Any, table: Keys, values: Any, size: int, out: Rows, count: int) -> int:
     slot = slot_of(table, size, key | np.uint64(1))
     if table[slot] == 0:
@@ -198,29 +221,42 @@ def _add_to_sum(row: Any, key: Any, table: Keys, values: Any, size: int, out: Ro
     return count
 
 
-def _sort_by_start(rows: Rows, members: NDArray[np.int32], keys: Keys) -> None:
+def _time_key(row: Any) -> Any:
     """Rows that start together are ordered by their content, never by their arrival."""
-    if len(members) > 1:
-        for at in members:
-            row = rows[at]
-            content = mix(row["sent_bytes"] ^ row["client_low"], np.int64(row["client_port"]) << 8 | row["outcome"])
-            keys[at] = np.uint64(row["start"]) << np.uint64(12) | mix(content, row["exporter"]) >> np.uint64(52)
-        _sort(members, keys)
+    content = mix(row["sent_bytes"] ^ row["client_low"], np.int64(row["client_port"]) << 8 | row["outcome"])
+    return np.uint64(row["start"]) << np.uint64(12) | mix(content, row["exporter"]) >> np.uint64(52)
 
 
-def _sort(members: NDArray[np.int32], keys: Keys) -> None:
-    """Shell sort. Rows mostly arrive in order, so an insertion sort gets the first try."""
-    gap, patience = 1, 8 * len(members) + 256
-    while gap:
-        for at in range(gap, len(members)):
-            member, to = members[at], at
-            while to >= gap and keys[members[to - gap]] > keys[member]:
-                members[to] = members[to - gap]
-                to -= gap
-            members[to] = member
-            if patience > 0:
-                patience -= at - to
-                if patience <= 0:
-                    gap = len(members)
-                    break
-        gap = 0 if gap == 1 else max(gap * 5 // 13, 1)
+def _sort(members: Places, keys: Keys, table: Keys, values: Any) -> None:
+    """A merge sort, which has little to do where rows arrive nearly in order. The hash table is its scratch space."""
+    count = len(members)
+    own, spare = table[:count], table[count:]
+    for at in range(count):
+        member, key, to = members[at], keys[members[at]], at
+        while to % _RUN and own[to - 1] > key:
+            members[to], own[to] = members[to - 1], own[to - 1]
+            to -= 1
+        members[to], own[to] = member, key
+    width = _RUN
+    while width < count:
+        for begin in range(0, count - width, 2 * width):
+            end = min(begin + 2 * width, count)
+            _merge(members[begin:end], own[begin:end], width, values, spare)
+        width *= 2
+
+
+def _merge(members: Places, keys: Keys, middle: int, spare_members: Any, spare_keys: Keys) -> None:
+    """Both sides of `middle` are in order. Only the part in which they overlap is moved."""
+    to, waiting = middle, 0
+    while to and keys[to - 1] > keys[middle]:
+        to -= 1
+        spare_members[waiting], spare_keys[waiting] = members[to], keys[to]
+        waiting += 1
+    while waiting:
+        if middle < len(keys) and keys[middle] < spare_keys[waiting - 1]:
+            members[to], keys[to] = members[middle], keys[middle]
+            middle += 1
+        else:
+            waiting -= 1
+            members[to], keys[to] = spare_members[waiting], spare_keys[waiting]
+        to += 1

@@ -2,11 +2,12 @@
 
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from flowwarden.flow.networks import NetworkSet
 from flowwarden.hosts.channels import summarise
 from flowwarden.hosts.history import HEAVY_BYTES, LASTING
-from flowwarden.hosts.keys import Keys, grouped, host_key, mix, network_key
+from flowwarden.hosts.keys import Keys, host_key, mix, network_key, totals
 from flowwarden.hosts.rows import SERVER_SIDE, Rows, owner_key
 from flowwarden.hosts.storage import spans
 from flowwarden_model.compiled import loop
@@ -75,18 +76,24 @@ def thinned(rows: Rows, home: NetworkSet, crowd_limit: int, total_limit: int) ->
 
 def _passing_rows(rows: Rows, crowd_limit: int) -> int:
     """The rows of passers-by, at most; or all rows, if a host has more than one crowd may. This is the quick check."""
-    hosts = np.empty(len(rows), np.uint64)
-    _host_keys(rows, hosts)
-    sizes = np.diff(grouped(hosts)[1])
+    hosts, lengths = np.empty(len(rows), np.uint64), np.empty(len(rows), np.int64)
+    runs = _runs_of_hosts(rows, hosts, lengths)
+    sizes = totals(hosts[:runs], lengths[:runs])[1]
     return len(rows) if (sizes > crowd_limit).any() else int(sizes[sizes <= PASSER_BY_ROWS].sum())
 
 
 @loop
-def _host_keys(rows: Rows, hosts: Keys) -> None:
+def _runs_of_hosts(rows: Rows, hosts: Keys, lengths: NDArray[np.int64]) -> int:
+    runs = 0
     for at in range(len(rows)):
         row = rows[at]
-        server = host_key(row["site"], row["server_high"], row["server_low"])
-        hosts[at] = server if row["marks"] & SERVER_SIDE else owner_key(row)
+        serving = row["marks"] & SERVER_SIDE
+        host = host_key(row["site"], row["server_high"], row["server_low"]) if serving else owner_key(row)
+        if not runs or hosts[runs - 1] != host:
+            hosts[runs], lengths[runs] = host, 0
+            runs += 1
+        lengths[runs - 1] += 1
+    return runs
 
 
 def _within(table: pl.DataFrame, crowd: str, limit: pl.Expr) -> pl.DataFrame:

@@ -10,9 +10,10 @@ from numpy.typing import NDArray
 
 from flowwarden.bytewise import Bytes, loop, word_at
 from flowwarden.flow.networks import IPV4_BASE, NetworkSet
+from flowwarden.hosts.frames import as_frame
 from flowwarden.hosts.keys import Keys, is_ipv4, mix, network_key, partition_of, service_key
 from flowwarden.hosts.rows import DAY, MINUTE, OPENED, ROW, Rows
-from flowwarden.hosts.storage import Records, as_frame, as_records, joined, spans
+from flowwarden.hosts.storage import Records, as_records, joined, spans
 from flowwarden_model.flows.ports import FIRST_EPHEMERAL
 
 # Most channels are used once. All that stays of those is that they were used, and with which server.

@@ -83,6 +83,12 @@ def grouped(keys: Keys) -> tuple[Places, Places]:
     return order, edges[: groups + 1]
 
 
+def totals(keys: Keys, amounts: NDArray[np.int64]) -> tuple[Keys, NDArray[np.int64]]:
+    """Each key once, with the sum of its amounts."""
+    order, edges = grouped(keys)
+    return keys[order[edges[:-1]]], np.add.reduceat(amounts.take(order, axis=0), edges[:-1])
+
+
 @loop
 def _group(keys: Keys, table: Keys, numbers: Places, group_of: Places, order: Places, edges: Places) -> int:
     groups = 0

@@ -16,7 +16,7 @@ from flowwarden.hosts.compaction import compacted, days_of, owner_keys
 from flowwarden.hosts.fairness import thinned
 from flowwarden.hosts.history import DaySummary, EarlierDays
 from flowwarden.hosts.keys import Keys, grouped, mix, partition_of
-from flowwarden.hosts.rows import DAY, HOUR, LATEST_START, ROW, SECOND, Rows
+from flowwarden.hosts.rows import DAY, HOUR, ROW, SECOND, Rows
 from flowwarden.hosts.storage import joined
 from flowwarden.settings.incidents import DetectionSettings
 
@@ -96,14 +96,13 @@ class HostMemory:
 
     def add(self, number: int, rows: Rows, now: float) -> None:
         partition = self.partitions[number]
-        if (rows["start"].view(np.uint64) >= LATEST_START).any():
-            raise ValueError("a row's start is out of range")
         for today, part in _divided(rows, days_of(rows)):
             day = partition.days.get(today) or partition.days.setdefault(today, Day(today))
-            sample = part[:: len(part) // 32 + 1]
-            for exporter, count in Counter(sample["exporter"].tolist()).items():
-                day.exporters[exporter] += max(count * len(part) // len(sample), 1)
-            day.clock = max(day.clock, sorted(sample["start"].tolist())[len(sample) // 2])
+            step = len(part) // 32 + 1
+            exporters, starts = part["exporter"][::step].tolist(), sorted(part["start"][::step].tolist())
+            for exporter in dict.fromkeys(exporters):
+                day.exporters[exporter] += max(exporters.count(exporter) * len(part) // len(exporters), 1)
+            day.clock = max(day.clock, starts[len(starts) // 2])
             partition.received += len(part)
             if day.received >= 1.01 * day.grew_at[0]:
                 day.grew_at, day.grew_on = (day.received, partition.received), now
@@ -122,7 +121,9 @@ class HostMemory:
             return day.rows
         rows = compacted(joined([np.empty(0, ROW) if day.rows is None else day.rows, *day.arrived]))
         # It may use what the others leave, and can always count on its share: today and yesterday must both fit.
-        room = max(self._max_rows * 3 // 4 - (self.held - day.held), self._max_rows // (2 * len(self.partitions)))
+        room = self._max_rows // (2 * len(self.partitions))
+        if len(rows) > room:
+            room = max(room, self._max_rows * 3 // 4 - (self.held - day.held))
         rows, dropped = thinned(rows, self._home, self._settings.incident_evidence, room)
         self.shed["evidence_limit"] += dropped
         day.arrived, day.waiting = [], 0

@@ -75,10 +75,6 @@ def joined(parts: list[Records]) -> Records:
     return np.concatenate([np.ascontiguousarray(part).view(np.uint8) for part in parts]).view(parts[0].dtype)
 
 
-def as_frame(records: Records, **more: NDArray[Any]) -> pl.DataFrame:
-    return pl.DataFrame({name: np.ascontiguousarray(records[name]) for name in records.dtype.names or ()} | more)
-
-
 def as_records(frame: pl.DataFrame, dtype: np.dtype[np.void]) -> Records:
     records = np.empty(frame.height, dtype)
     for name in dtype.names or ():

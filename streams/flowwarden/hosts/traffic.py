@@ -6,11 +6,14 @@ from numpy.typing import NDArray
 
 from flowwarden.flow.networks import NetworkSet
 from flowwarden.hosts.channels import DUPLICATE, PIECE, summarise
+from flowwarden.hosts.frames import Columns, columns_of, frame_of
 from flowwarden.hosts.history import EarlierDays
 from flowwarden.hosts.keys import host_key, is_ipv4
 from flowwarden.hosts.rows import MILLISECOND, Rows
-from flowwarden.hosts.storage import as_frame, spans
+from flowwarden.hosts.storage import spans
 from flowwarden_model.flows.headers import TCP
+
+_COUNTS = ("records", "flagged", "sent_packets", "received_packets", "sent_bytes", "received_bytes")
 
 
 class DayTraffic:
@@ -25,19 +28,16 @@ class DayTraffic:
         self.day, self.home, self.history, self.all_rows = day, home, history, rows
         # The rows that a finding already holds, which later behaviours may pass over.
         self.claimed = np.zeros(len(rows), np.bool_)
-        self._channels, self._roles = summarise(rows)
-        self._server_inside = home.holds_numbers(self._channels["server_high"], self._channels["server_low"])
-        client_inside = home.holds_numbers(self._channels["client_high"], self._channels["client_low"])
-        table = as_frame(
-            self._channels,
-            channel=np.arange(len(self._channels), dtype=np.int32),
-            client_inside=client_inside & ~self._channels["server_side"],
-            server_inside=self._server_inside,
-            answered=self._channels["successes"] > 0,
-        )
-        unicast = ~is_group_address(self._channels, client_inside & self._server_inside)
-        self.channels = table.filter(unicast & ~self._channels["server_side"] & self._channels["seen"])
-        self.services = table.filter(unicast & self._channels["server_side"])
+        summed, self._roles = summarise(rows)
+        self._channels = channels = columns_of(summed, np.arange(len(summed)))
+        client_inside = home.holds_numbers(channels["client_high"], channels["client_low"])
+        channels["channel"] = np.arange(len(summed), dtype=np.int32)
+        channels["client_inside"] = client_inside & ~channels["server_side"]
+        channels["server_inside"] = home.holds_numbers(channels["server_high"], channels["server_low"])
+        channels["answered"] = channels["successes"] > 0
+        table, unicast = frame_of(channels), ~is_group_address(channels, client_inside & channels["server_inside"])
+        self.channels = table.filter(unicast & ~channels["server_side"] & channels["seen"])
+        self.services = table.filter(unicast & channels["server_side"])
 
     def rows(self, channels: pl.DataFrame) -> pl.DataFrame:
         """The rows of some channels or services, each channel's in order of time, and without duplicates.
@@ -50,28 +50,25 @@ class DayTraffic:
         at, channel = spans(begins, ends), np.repeat(numbers, ends - begins)
         once = self._roles[at] != DUPLICATE
         at, channel = at[once], channel[once]
-        rows = self.all_rows.take(at)
+        rows = columns_of(self.all_rows, at)
         named = (rows["client_high"] | rows["client_low"]) > 0
-        table = as_frame(
-            rows,
-            row=at,
-            channel=channel,
-            client=host_key(rows["site"], rows["client_high"], rows["client_low"]) * named,
-            client_inside=self.home.holds_numbers(rows["client_high"], rows["client_low"]) & named,
-            server=self._channels["server"][channel],
-            network=self._channels["network"][channel],
-            server_inside=self._server_inside[channel],
-            end=rows["start"] + rows["duration"].astype(np.int64) * MILLISECOND,
-            piece=self._roles[at] == PIECE,
-            claimed=self.claimed[at],
-        )
-        counts = ("records", "flagged", "sent_packets", "received_packets", "sent_bytes", "received_bytes")
-        return table.cast(dict.fromkeys(counts, pl.Int64))
+        rows |= {name: rows[name].astype(np.int64) for name in _COUNTS}
+        rows |= {name: self._channels[name].take(channel) for name in ("server", "network", "server_inside")}
+        rows |= {
+            "row": at,
+            "channel": channel,
+            "client": host_key(rows["site"], rows["client_high"], rows["client_low"]) * named,
+            "client_inside": self.home.holds_numbers(rows["client_high"], rows["client_low"]) & named,
+            "end": rows["start"] + rows["duration"].astype(np.int64) * MILLISECOND,
+            "piece": self._roles[at] == PIECE,
+            "claimed": self.claimed[at],
+        }
+        return frame_of(rows)
 
 
-def is_group_address(table: NDArray[np.void] | pl.DataFrame, both_inside: NDArray[np.bool_]) -> NDArray[np.bool_]:
+def is_group_address(table: Columns, both_inside: NDArray[np.bool_]) -> NDArray[np.bool_]:
     """Whether the server is a multicast or broadcast address. x.x.x.255 is one only to its neighbours."""
-    high, low, protocol = (np.asarray(table[name]) for name in ("server_high", "server_low", "protocol"))
+    high, low, protocol = (table[name] for name in ("server_high", "server_low", "protocol"))
     ipv4 = (low >> np.uint64(28) & np.uint64(0xF) >= 0xE) | ((low & np.uint64(0xFF) == 0xFF) & both_inside)
     group: NDArray[np.bool_] = np.where(is_ipv4(high, low), ipv4, high >> np.uint64(56) == 0xFF) & (protocol != TCP)
     return group

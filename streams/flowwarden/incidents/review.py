@@ -10,7 +10,7 @@ from ipaddress import ip_network
 
 import msgspec
 import numpy as np
-import polars as pl
+from numpy.typing import NDArray
 
 from flowwarden.behaviours import BEHAVIOURS, threat_list
 from flowwarden.behaviours.behaviour import Behaviour, Knowledge
@@ -19,8 +19,9 @@ from flowwarden.behaviours.finding import Finding
 from flowwarden.flow.networks import Home, NetworkSet
 from flowwarden.hosts import home, prevalence
 from flowwarden.hosts.compaction import compacted
+from flowwarden.hosts.frames import Columns
 from flowwarden.hosts.history import DaySummary, EarlierDays, remembered, used_keys
-from flowwarden.hosts.keys import partition_of
+from flowwarden.hosts.keys import Keys, partition_of
 from flowwarden.hosts.memory import Day, HostMemory
 from flowwarden.hosts.storage import Records, joined, pack
 from flowwarden.hosts.traffic import DayTraffic
@@ -205,13 +206,16 @@ class Reviewer:
         found: dict[int, list[Finding]] = defaultdict(list)
         digests: dict[int, dict[int, int]] = defaultdict(dict)
         for behaviour, evidence in self._evidence(traffic, behaviours):
-            totals = self._within_limit(behaviour, traffic.day, evidence.totals)
-            partitions, changed = {}, []
-            for number, key, digest in totals.select("partition", "key", "digest").rows():
-                digests[number][key], partitions[key] = digest, number
-                changed.append(reported.get(number, {}).get(key) != digest)
-            for finding in evidence.findings(totals.filter(pl.Series(changed, dtype=pl.Boolean)), self.memory.names):
-                found[partitions[finding.key]].append(finding)
+            partitions = partition_of(evidence.totals["owner"], self._count)
+            kept, changed = self._within_limit(behaviour, traffic.day, evidence.totals, partitions), []
+            columns = kept, partitions[kept], evidence.totals["key"][kept], evidence.digests[kept]
+            for place, number, key, digest in zip(*(it.tolist() for it in columns), strict=True):
+                digests[number][key] = digest
+                if reported.get(number, {}).get(key) != digest:
+                    changed.append(place)
+            findings = evidence.findings(np.array(changed, np.intp), self.memory.names)
+            for number, finding in zip(partitions[changed].tolist(), findings, strict=True):
+                found[number].append(finding)
         return found, digests
 
     def _evidence(self, traffic: DayTraffic, behaviours: Iterable[Behaviour]) -> list[tuple[Behaviour, Evidence]]:
@@ -227,14 +231,16 @@ class Reviewer:
                     found.append((behaviour, Evidence(behaviour, traffic.day, rows)))
         return found
 
-    def _within_limit(self, behaviour: Behaviour, today: int, totals: pl.DataFrame) -> pl.DataFrame:
-        totals = totals.with_columns(partition=partition_of(totals["owner"].to_numpy(), self._count))
-        if totals.height <= MAX_FINDINGS:
-            return totals
-        totals = totals.sort("client_inside", "flows", "key", descending=True)
-        within = pl.int_range(pl.len()).over("partition") < MAX_FINDINGS
-        for number, flows in totals.filter(~within).group_by("partition").agg(pl.col("flows").sum()).rows():
-            counted = self._over_limit.get((behaviour.name, number, today), 0)
-            self.memory.shed["incident_limit"] += max(flows - counted, 0)
-            self._over_limit[behaviour.name, number, today] = max(flows, counted)
-        return totals.filter(within)
+    def _within_limit(self, behaviour: Behaviour, today: int, totals: Columns, partitions: Keys) -> NDArray[np.intp]:
+        """The positions in `totals` of the findings that are kept, in the order of their keys."""
+        order = totals["key"].argsort()
+        if len(order) <= MAX_FINDINGS:
+            return order
+        ranking, kept = np.lexsort((totals["key"], totals["flows"], totals["client_inside"])), np.ones(len(order), bool)
+        for number in np.unique(partitions).tolist():
+            if len(over := ranking[partitions[ranking] == number][:-MAX_FINDINGS]):
+                kept[over], flows = False, int(totals["flows"][over].sum())
+                counted = self._over_limit.get((behaviour.name, number, today), 0)
+                self.memory.shed["incident_limit"] += max(flows - counted, 0)
+                self._over_limit[behaviour.name, number, today] = max(flows, counted)
+        return order[kept[order]]

@@ -1,20 +1,37 @@
 """Which hosts cannot wait for the next round of reviews: those that have just begun to fail, or to fail far more."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
-from flowwarden.hosts.keys import Keys, slot_of, table_size
-from flowwarden.hosts.rows import FAILED, OPENED, REFLECTED, REQUESTED, SMALL, STRAY, Rows, owner_key
+from flowwarden.behaviours import password_guessing, password_spraying
+from flowwarden.hosts.compaction import channel_key
+from flowwarden.hosts.keys import Keys, slot_of, table_size, totals
+from flowwarden.hosts.rows import (
+    ANSWERED,
+    FAILED,
+    OPENED,
+    REFLECTED,
+    REQUESTED,
+    SERVER_SIDE,
+    SMALL,
+    STRAY,
+    Rows,
+    owner_key,
+)
 from flowwarden.hosts.storage import joined
 from flowwarden_model.compiled import loop
+from flowwarden_model.flows.headers import TCP
 
-# A suspect record is a failure or a short session. A host needs this many new ones, and so many times its usual rate
-# or twice the total at which it was last reviewed. Every busy host has a steady trickle of them.
+# A suspect record is a failure, a request with no answer, or a short session. A host needs this many new ones, and so
+# many times its usual rate or twice the total at which it was last reviewed. Every busy host has a trickle of them.
 MIN_SUSPECT, SURGE = 15, 4
 MAX_HOSTS, MAX_ROWS = 200, 300_000  # of one urgent review
 MAX_REMEMBERED = 20_000
+_MAX_ANSWERED = 1 << 18
+_LOGIN_PORTS = password_guessing.LOGIN_PORTS | password_spraying.LOGIN_PORTS
 
 
 @dataclass(slots=True)
@@ -68,25 +85,54 @@ def rows_of(owners: Keys, parts: list[Rows]) -> Rows:
 
 def _suspects(parts: list[Rows]) -> list[tuple[int, int]]:
     """The owners with enough suspect records, and how many they have. Those with the most failures come first."""
-    size = table_size(sum(map(len, parts)))
-    owners, counts = np.zeros(size, np.uint64), np.zeros((size, 2), np.int64)
+    rows = sum(map(len, parts))
+    answers = np.zeros(min(table_size(rows), _MAX_ANSWERED), np.int32)
     for part in parts:
-        _count(part, owners, counts)
-    slots = np.flatnonzero(counts[:, 0] >= MIN_SUSPECT)
-    slots = slots[np.lexsort(-counts[slots].T)[:MAX_REMEMBERED]]
-    return list(zip(owners[slots].tolist(), counts[slots, 0].tolist(), strict=True))
+        _count_answers(part, answers)
+    owners, counts, found = np.empty(rows, np.uint64), np.empty((rows, 2), np.int64), 0
+    for part in parts:
+        found = _list_suspects(part, answers, _LOGIN_PORTS, owners, counts, found)
+    owners, counts = totals(owners[:found], counts[:found])
+    enough = np.flatnonzero(counts[:, 0] >= MIN_SUSPECT)
+    enough = enough[np.lexsort(-counts[enough].T)[:MAX_REMEMBERED]]
+    return list(zip(owners[enough].tolist(), counts[enough, 0].tolist(), strict=True))
 
 
 @loop
-def _count(rows: Rows, owners: Keys, counts: NDArray[np.int64]) -> None:
+def _count_answers(rows: Rows, answers: NDArray[np.int32]) -> None:
+    for at in range(len(rows)):
+        if rows[at]["outcome"] == ANSWERED and rows[at]["protocol"] != TCP:
+            slot = _slot(rows[at], answers)
+            answers[slot] = min(np.int64(answers[slot]) + rows[at]["records"], 2**31 - 1)
+
+
+@loop
+def _list_suspects(
+    rows: Rows, answers: NDArray[np.int32], logins: NDArray[np.bool_], owners: Keys, counts: Any, found: int
+) -> int:
+    """Adds each suspect row's owner, its suspect records and its failures to the `found` that are there already."""
     for at in range(len(rows)):
         row, outcome = rows[at], rows[at]["outcome"]
-        if outcome in (FAILED, REQUESTED, STRAY, REFLECTED) or (outcome == OPENED and row["size"] == SMALL):
-            owner = owner_key(row)
-            slot = slot_of(owners, len(owners), owner)
-            owners[slot] = owner
-            counts[slot, 0] += max(row["records"], row["sent_packets"] // 1000)
-            counts[slot, 1] += row["records"] * (outcome == FAILED)
+        # Short sessions are guesses if their service takes passwords, and a flood if a server gets too many.
+        short = outcome == OPENED and row["size"] == SMALL and (logins[row["port"]] or row["marks"] & SERVER_SIDE > 0)
+        if not (short or outcome == FAILED or outcome == REQUESTED or outcome == STRAY or outcome == REFLECTED):
+            continue
+        suspect = np.int64(max(row["records"], row["sent_packets"] // 1000))
+        if outcome == REQUESTED and not logins[row["port"]]:
+            slot = _slot(row, answers)
+            answered = min(answers[slot], suspect)
+            answers[slot] -= answered
+            suspect -= answered
+        if suspect:
+            owners[found], counts[found, 0] = owner_key(row), suspect
+            counts[found, 1] = row["records"] * (outcome == FAILED)
+            found += 1
+    return found
+
+
+def _slot(row: Any, answers: NDArray[np.int32]) -> int:
+    """Channels may share a slot. One answer then still cancels only one request, so a scan stands out all the same."""
+    return int(np.int64(channel_key(row) >> np.uint64(8)) & (len(answers) - 1))
 
 
 @loop

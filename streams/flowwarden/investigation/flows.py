@@ -7,8 +7,8 @@ import polars as pl
 
 from flowwarden.behaviours.example import Example
 from flowwarden.flow.addresses import address_text
+from flowwarden.hosts.frames import as_frame
 from flowwarden.hosts.rows import MILLISECOND, timestamp
-from flowwarden.hosts.storage import as_frame
 from flowwarden.worker.host_history import HostHistory
 
 Line = dict[str, Any]

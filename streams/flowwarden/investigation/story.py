@@ -10,8 +10,8 @@ from flowwarden.documents.template import Document
 from flowwarden.documents.vocabulary import EPOCH, TRANSPORTS
 from flowwarden.flow.addresses import address_text
 from flowwarden.hosts import rows as layout
+from flowwarden.hosts.frames import as_frame
 from flowwarden.hosts.rows import DAY, HOUR, SECOND, Rows, timestamp
-from flowwarden.hosts.storage import as_frame
 from flowwarden.worker.host_history import Address, is_at
 from flowwarden_model.flows.ports import FIRST_EPHEMERAL
 
