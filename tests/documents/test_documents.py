@@ -14,15 +14,17 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from flowwarden.control.feedback import flow_table
-from flowwarden.documents.columns import MISSING, TIME, Column, Joined
+from flowwarden.documents.columns import JSON, MISSING, TIME, Cells, Column, Joined, layout
+from flowwarden.documents.event_id import integers as codes_of
 from flowwarden.documents.ocsf import as_ecs
 from flowwarden.documents.reading import flows_of, parse
-from flowwarden.documents.template import render
+from flowwarden.documents.template import Template
 from flowwarden.documents.terminal import line
 from flowwarden.documents.vocabulary import EPOCH
 from flowwarden.flow.table import FLOW_SCHEMA
 from flowwarden.incidents.outlet import encode_incident
 from flowwarden.scoring.alerts import AlertWriter
+from flowwarden.scoring.rows import ScoredRows
 from flowwarden.scoring.serving import ServedModels
 from flowwarden.scoring.verdicts import add_verdicts
 from flowwarden.settings import Settings
@@ -102,6 +104,21 @@ def test_a_document_has_the_same_bytes_in_any_batch(shipped, schema):
     assert writer.encode(verdicts.clear(), model) == []
 
 
+@pytest.mark.parametrize("copies", [1, 100])
+def test_rows_picked_from_a_batch_have_the_documents_of_a_table_of_them(shipped, copies):
+    model, writer = replace(shipped, threshold=0.0), AlertWriter(Settings())
+    flows = pl.concat([table(*VARIED, {"exporter": "é" * 300, "src_bytes": 2**53})] * copies)
+    features, kept = model.features(flows), np.arange(flows.height) % 4 != 0
+    rows = ScoredRows(flows, model.score_features(features), features).only(kept)
+    assert writer.encode_rows(rows, {}, model) == writer.encode(add_verdicts(flows, model).filter(kept), model)
+
+
+def test_a_class_that_the_model_lacks_is_refused(wary):
+    verdicts = add_verdicts(table({}), wary).with_columns(class_index=200)
+    with pytest.raises(IndexError):
+        AlertWriter(Settings(reasons=False)).encode(verdicts, wary)
+
+
 def test_benign_and_held_verdicts_are_events_and_not_alerts(wary):
     verdicts = placed(add_verdicts(table({}, {}, {}), wary)).with_columns(
         attack=pl.Series([True, True, False]),
@@ -160,7 +177,7 @@ def test_the_victim_of_a_reflection_is_not_the_source(wary, ports, size, source)
     assert flow_table(flow for it in written for flow in flows_of(it)).equals(flows)
     for address in ends.values():
         stored = {"a": msgspec.to_builtins(SuppressionForm("a test", source=address).parse("me"))}
-        held = Suppressor(stored.copy).hold(add_verdicts(flows, wary), ServedModels(wary, True))
+        held = Suppressor(stored.copy).hold(ScoredRows.of(add_verdicts(flows, wary)), ServedModels(wary, True))
         assert held[0] == (address == ends[source])
 
 
@@ -242,11 +259,13 @@ texts, integers = st.none() | st.text(min_size=1), st.none() | st.integers(1 - 2
 @example([("null", 10**18, datetime(2000, 2, 29, tzinfo=UTC)), (None, None, None), ("\n" * 99, 2**53 + 1, EPOCH)])
 def test_a_template_writes_what_msgspec_would(rows):
     words, numbers, times = zip(*rows, strict=True)
-    text, number = Column.of(pl.Series(words, dtype=pl.String)), Column.of(pl.Series(numbers, dtype=pl.Int64))
-    time = Column(TIME, np.array([(it - EPOCH) // timedelta(microseconds=1) if it else MISSING for it in times]))
+    cells = Cells(fields := layout(["text", "number", "time"]), len(rows))
+    stamps = np.array([(it - EPOCH) // timedelta(microseconds=1) if it else MISSING for it in times])
+    cells.put({"text": list(words), "number": codes_of(pl.Series(numbers, dtype=pl.Int64)), "time": stamps})
+    text, number, time = Column("text", JSON), Column("number"), Column("time", TIME)
     joined = Joined([('"', text), (" and ", number)])
     document = {"inner": {"a": text, "deep": {"b": number}}, "{": "{}", "all": [number, {"c": time}], "joined": joined}
-    for (a, b, c), written in zip(rows, render(document, len(rows), b"\n").each(), strict=True):
+    for (a, b, c), written in zip(rows, Template(document, fields, b"\n").render(cells).each(), strict=True):
         sentence = ('"' + a if a else "") + ("" if b is None else f" and {b}")
         expected = known(inner=known(a=a, deep=known(b=b))) | {"{": "{}", "all": [b, known(c=c) or None]}
         assert written == msgspec.json.encode(expected | known(joined=sentence)) + b"\n"

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from prometheus_client import REGISTRY
 
 from flowwarden.errors import UserError
+from flowwarden.scoring.rows import ScoredRows
 from flowwarden.scoring.serving import ServedModels
 from flowwarden.scoring.verdicts import add_verdicts
 from flowwarden.suppressions import suppressor as module
@@ -73,15 +74,15 @@ def test_a_suppression_covers_the_reply_too_and_counts_what_it_hides(wary):
     feed = Feed({"source": "10.0.0.0/24", "port": "22", "protocol": "TCP"})
     reply = {"src_ip": "203.0.113.9", "src_port": 22, "dst_ip": "10.0.0.5", "dst_port": 40_000, "tcp_flags": 20}
     flows = table({"dst_port": 22}, reply | {"dst_packets": None, "dst_bytes": None}, {"dst_port": 23}, reply)
-    held = Suppressor(feed).hold(add_verdicts(flows, wary), ServedModels(wary, True))
-    assert held.to_list() == [True, True, False, False]
+    held = Suppressor(feed).hold(ScoredRows.of(add_verdicts(flows, wary)), ServedModels(wary, True))
+    assert held.tolist() == [True, True, False, False]
     assert hidden(feed, "alert") == 2
 
 
 def test_a_suppression_ends_by_itself(wary, monkeypatch):
     suppressor = Suppressor(Feed({"source": "10.0.0.5", "expires": "1h"}))
     verdicts, serving = add_verdicts(table({}), wary), ServedModels(wary, True)
-    assert suppressor.hold(verdicts, serving).all()
+    assert suppressor.hold(ScoredRows.of(verdicts), serving).all()
 
     class Later(datetime):
         @staticmethod
@@ -89,15 +90,17 @@ def test_a_suppression_ends_by_itself(wary, monkeypatch):
             return datetime.now(zone) + timedelta(minutes=61)
 
     monkeypatch.setattr(module, "datetime", Later)
-    assert not suppressor.hold(verdicts, serving).any()
+    assert not suppressor.hold(ScoredRows.of(verdicts), serving).any()
 
 
 def test_a_damaged_suppression_hides_nothing_and_spoils_no_other(wary):
     feed = Feed({"port": "22"})
     good = next(iter(feed.stored.values()))
     feed.stored |= {"a": 7, "b": good | {"match": {}}, "c": good | {"match": {"source": "10.0.0.5/32", "vlan": 3}}}
-    held = Suppressor(feed).hold(add_verdicts(table({"dst_port": 22}, {}), wary), ServedModels(wary, True))
-    assert held.to_list() == [True, False]
+    held = Suppressor(feed).hold(
+        ScoredRows.of(add_verdicts(table({"dst_port": 22}, {}), wary)), ServedModels(wary, True)
+    )
+    assert held.tolist() == [True, False]
 
 
 @pytest.mark.parametrize(

@@ -27,7 +27,7 @@ def test_small_batches_that_wait_for_the_commit_keep_their_places_and_their_mode
     models = [ServedModels(model, False) for model in (first, replace(first, provenance={}))]
     lines, serving = flow_lines(flows).splitlines(), []
     handler = ScoringHandler(Settings(), lambda: serving[-1])
-    handler.filters["suppression"] = lambda attacks, _: attacks["dst_port"] % 7 == 0
+    handler.filters["suppression"] = lambda attacks, _: attacks.array("dst_port") % 7 == 0
 
     def feed():
         for at in range(0, 60, 10):

@@ -21,8 +21,8 @@ from testkit.office import flow_id, numbered_flows, numbered_messages, toy_model
 SLOW = """
 import time, flowwarden.worker.scoring as scoring
 from flowwarden_model.model import Model
-score = Model.score
-Model.score = lambda *arguments: time.sleep(0.05) or score(*arguments)
+features = Model.features
+Model.features = lambda *arguments: time.sleep(0.05) or features(*arguments)
 """
 
 
@@ -30,13 +30,14 @@ def raising(condition):
     return f"""
 import sys
 from flowwarden_model.model import Model
-score = Model.score
+features = Model.features
 def faulty(model, flows):
     # Not while the model is tried out, before it serves.
-    if sys._getframe(1).f_globals["__name__"].endswith((".worker.scoring", ".verdicts")) and ({condition}):
+    callers = sys._getframe(1).f_globals["__name__"], sys._getframe(2).f_globals["__name__"]
+    if (callers[0].endswith(".worker.scoring") or callers[1].endswith(".verdicts")) and ({condition}):
         raise RuntimeError("planted fault")
-    return score(model, flows)
-Model.score = faulty
+    return features(model, flows)
+Model.features = faulty
 """
 
 

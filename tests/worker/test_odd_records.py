@@ -19,6 +19,7 @@ from flowwarden.scoring.alerts import AlertWriter
 from flowwarden.scoring.notable.candidate import encode_candidate
 from flowwarden.scoring.notable.selection import Selection
 from flowwarden.scoring.notable.shortlist import Shortlist
+from flowwarden.scoring.rows import ScoredRows
 from flowwarden.scoring.serving import ServedModels
 from flowwarden.scoring.texts import MAX_TEXT_BYTES
 from flowwarden.scoring.verdicts import add_verdicts
@@ -41,7 +42,7 @@ def through_every_stage(messages, model, sites):
     assert decoded.flows.height + sum(decoded.skipped.values()) + len(decoded.rejected) == len(messages)
     verdicts, served = add_verdicts(decoded.flows, model), ServedModels(model, trusted=False)
     sampler, suppressor = Sampler(SETTINGS), Suppressor(lambda: STORED)
-    assert len(suppressor.hold(verdicts, served)) == verdicts.height
+    assert len(suppressor.hold(ScoredRows.of(verdicts), served)) == verdicts.height
     listed, inside, held = Shortlist(SETTINGS).choose(placed(verdicts))
     selection = Selection(SETTINGS, {}, 0)
     for offset, candidate in enumerate(map(encode_candidate, WRITERS[0].encode(listed, model), inside.tolist())):

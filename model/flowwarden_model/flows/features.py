@@ -22,6 +22,7 @@ from flowwarden_model.flows.headers import (
     UDP,
     Headers,
     counts_of,
+    numbers,
 )
 from flowwarden_model.flows.ports import EPHEMERAL, FIRST_DYNAMIC, FIRST_EPHEMERAL, FIRST_REGISTERED, NO_PORT, PORT_RANK
 
@@ -178,14 +179,38 @@ def service_keys(headers: Headers) -> NDArray[np.int32]:
     return keys
 
 
+# What `group_value` reads, and the order in which a model file lists the groups.
+QUOTED_COLUMNS = (*COUNTS, "protocol", "tcp_flags")
+_LISTED = (*QUOTED_COLUMNS, "src_packet_size", "dst_packet_size", "client_port", "service_port", "unanswered", "view")
+_PLACES = np.array([_LISTED.index(group.key) for group in GROUPS])
+_SENT_SIZE, _RECEIVED_SIZE, _CLIENT_PORT, _SERVICE_PORT, _UNANSWERED, _VIEW = range(len(QUOTED_COLUMNS), len(_LISTED))
+
+
 def group_values(flows: pl.DataFrame) -> dict[str, NDArray[np.float64]]:
-    """For each group's key, the value that a person would quote, in the group's unit; NaN where it is unknown."""
-    headers = Headers(flows)
-    values = {name: flows.get_column(name).to_numpy().astype(np.float64) for name in (*COUNTS, "protocol", "tcp_flags")}
-    for side in ("src", "dst"):
-        values[f"{side}_packet_size"] = values[f"{side}_bytes"] / np.maximum(values[f"{side}_packets"], 1)
-    for name, port in (("client_port", headers.client_port), ("service_port", headers.service_port)):
-        values[name] = np.where((port == NO_PORT) | headers.icmp, np.nan, port)
-    values["unanswered"] = np.where(headers.one_way, np.nan, values["dst_packets"] == 0)
-    values["view"] = headers.one_way.astype(np.float64) + headers.reply  # 0 two-way, 1 request, 2 reply
-    return values
+    """`group_value` for each group's key."""
+    values = np.empty((len(_LISTED), flows.height))
+    _fill_values(Headers(flows).records, numbers(flows, QUOTED_COLUMNS, np.float64), values)
+    return dict(zip(_LISTED, values, strict=True))
+
+
+@loop
+def _fill_values(headers: NDArray[np.void], columns: NDArray[np.float64], values: NDArray[np.float64]) -> None:
+    for group in range(len(_PLACES)):
+        for row in range(len(headers)):
+            values[_PLACES[group], row] = group_value(group, headers[row], columns, row)
+
+
+def group_value(group: int, header: Any, columns: NDArray[np.float64], row: int) -> Any:
+    """The value that a person would quote for one of GROUPS, in its unit; NaN if it is unknown. For compiled code."""
+    place = _PLACES[group]
+    if place < _SENT_SIZE:
+        return columns[place, row]
+    if place <= _RECEIVED_SIZE:
+        octets, packets = (BYTES, PACKETS) if place == _SENT_SIZE else (BYTES_BACK, PACKETS_BACK)
+        return columns[octets, row] / (1.0 if columns[packets, row] < 1 else columns[packets, row])
+    if place <= _SERVICE_PORT:
+        port = header["client_port"] if place == _CLIENT_PORT else header["service_port"]
+        return np.nan if port == NO_PORT or header["icmp"] else float(port)
+    if place == _UNANSWERED:
+        return np.nan if header["one_way"] else 1.0 * (columns[PACKETS_BACK, row] == 0)
+    return 1.0 * header["one_way"] + header["reply"]  # 0 two-way, 1 request, 2 reply

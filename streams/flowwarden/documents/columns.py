@@ -1,121 +1,123 @@
-"""The leaves of a document that stands for a whole batch: each has a value for every row, in one array."""
+"""The leaves of a document that stands for a whole batch, and the cells that hold a batch's values."""
 
-import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any, NamedTuple, Self
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
-import polars as pl
 from numpy.typing import NDArray
 
 from flowwarden.bytewise import BLOCK, Bytes, bytes_equal, first_bytes, loop, lowest_bit, word_at
 
 Codes = NDArray[np.int64]
 Mask = NDArray[np.bool_]
+Values = Codes | list[Any]  # integers with MISSING for null, or any values that JSON can hold
 
-# What a code stands for: itself; microseconds since 1970; or a span of the column's `text`, which holds a JSON value,
-# or a string that lacks only its quotes.
-INTEGER, TIME, JSON, PLAIN = range(4)
+# What a code stands for: itself; microseconds since 1970, to be written as a date or as milliseconds; a span of the
+# batch's text, which holds a JSON value or a string that lacks only its quotes; or a position among fixed choices.
+INTEGER, TIME, MILLISECONDS, JSON, PLAIN, CHOICE = range(6)
 MISSING = -(2**63)  # the code of a null. As a span, its size is 0.
 SIZE_BITS = 32  # a span is its start, shifted by so many bits, and its size
 
 _NEWLINE, _NULL = ord("\n"), int.from_bytes(b"null", "little")
-_EXACT = 2.0**53
-_encoder = msgspec.json.Encoder()
+_PADDING = bytes(2 * BLOCK)
+_encode_lines = msgspec.json.Encoder().encode_lines
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Column:
-    kind: int
-    codes: Codes
-    text: bytes = b""
-    looked_up: "tuple[LookupTable, NDArray[Any]] | None" = None
-
-    @classmethod
-    def of(cls, series: pl.Series) -> "Column":
-        if (nulls := series.null_count()) == len(series):
-            return cls(INTEGER, np.full(nulls, MISSING))
-        if not series.dtype.is_integer() or series.dtype in (pl.UInt64, pl.Int128):
-            return cls.listing(series.to_list())
-        values = series.to_numpy()
-        if not nulls:
-            return cls(INTEGER, values.astype(np.int64, copy=False))
-        # They came as floats, with NaN for null.
-        codes, known = np.full(len(values), MISSING), ~np.isnan(values)
-        codes[known] = series.drop_nulls().to_numpy() if (np.abs(values) >= _EXACT).any() else values[known]
-        return cls(INTEGER, codes)
-
-    @classmethod
-    def listing(cls, values: Sequence[object]) -> "Column":
-        """Of any values that JSON can hold."""
-        return LookupTable(values)[np.arange(len(values))]
-
-    @classmethod
-    def plain(cls, text: bytes, width: int) -> Self:
-        """Of strings that lie end to end, have one width and need no escapes."""
-        return cls(PLAIN, np.arange(0, len(text), width) << SIZE_BITS | width, text)
-
-    @property
-    def known(self) -> Mask:
-        known: Mask = self.codes != MISSING
-        return known
-
-    def only(self, known: Mask) -> Self:
-        """Null in the other rows."""
-        return replace(self, codes=np.where(known, self.codes, MISSING), looked_up=None)
-
-    def values(self) -> list[Any]:
-        """Of a column that came from a table or a list."""
-        assert self.looked_up
-        table, positions = self.looked_up
-        return [table.values[position] for position in positions.tolist()]
+    field: str  # of the cells
+    kind: int = INTEGER
+    choices: Sequence[object] = ()
 
     def converted(self, convert: Callable[[Any], object], unknown: object = None) -> "Column":
-        """Likewise. A table remembers its conversions, so pass the same function each time."""
-        assert self.looked_up
-        table, positions = self.looked_up
-        return table.converted(convert, unknown)[positions]
+        """Of a column of choices."""
+        return replace(self, choices=[unknown if it is None else convert(it) for it in self.choices])
 
 
 class Joined(NamedTuple):
     """A string made of columns of strings and integers. Each part that is known follows the words that go with it."""
 
     parts: Sequence[tuple[str, Column]]
+    ending: str = ""
 
 
-class LookupTable:
-    """Fixed values. Indexing it with an array of positions gives a column."""
+class IfKnown(NamedTuple):
+    """One of two fixed values, by whether a column has a value."""
 
-    def __init__(self, values: Sequence[object]) -> None:
-        self.values = values
-        self._conversions: dict[tuple[object, object], LookupTable] = {}
+    column: Column
+    then: object
+    otherwise: object = None
 
-    def __getitem__(self, positions: NDArray[Any]) -> Column:
-        text, spans = self._encoded
-        return Column(JSON, spans.take(positions), text, (self, positions))
 
-    def converted(self, convert: Callable[[Any], object], unknown: object) -> "LookupTable":
-        if (convert, unknown) not in self._conversions:
-            values = [unknown if value is None else convert(value) for value in self.values]
-            self._conversions[convert, unknown] = LookupTable(values)
-        return self._conversions[convert, unknown]
+class Either(NamedTuple):
+    """Two leaves, of which one at most has a value in any row."""
 
-    @functools.cached_property
-    def _encoded(self) -> tuple[bytes, Codes]:
-        text, spans = _encoder.encode_lines(self.values), np.empty(len(self.values), np.int64)
-        _find_lines(np.frombuffer(text + bytes(BLOCK), np.uint8), spans)
-        return text, spans
+    first: object
+    second: object
+
+
+def layout(fields: Sequence[str]) -> np.dtype[np.void]:
+    return np.dtype([(field, np.int64) for field in fields])
+
+
+class Cells:
+    """A record of codes for each row, all null at first, and the text that those point into."""
+
+    def __init__(self, fields: np.dtype[np.void], rows: int) -> None:
+        self.codes = np.empty((rows, fields.itemsize // 8), np.int64)
+        self.codes.fill(MISSING)
+        self.records: NDArray[np.void] = np.frombuffer(self.codes, fields)
+        self._texts: list[bytes | memoryview] = []
+        self._size = 0
+
+    def text(self) -> Bytes:
+        return np.frombuffer(b"".join([*self._texts, _PADDING]), np.uint8)
+
+    def put(self, columns: Mapping[str, Values]) -> None:
+        """Lists become JSON columns."""
+        listed, values = [], []
+        for field, column in columns.items():
+            if isinstance(column, list):
+                listed.append(field)
+                values += column
+            else:
+                self.records[field] = column
+        for field, spans in zip(listed, self.spans(values).reshape(-1, len(self.codes)), strict=True):
+            self.records[field] = spans
+
+    def put_plain(self, field: str, text: bytes, width: int) -> None:
+        """`text` has a part of one size for each row, and the row's string is the first `width` bytes of that."""
+        start, step = self._add(text), len(text) // len(self.codes)
+        self.records[field] = np.arange(start, self._size, step) << SIZE_BITS | width
+
+    def spans(self, values: Sequence[object]) -> Codes:
+        """The codes of these values in a JSON column."""
+        text, spans = encoded(values, self._size)
+        self._add(text.data[: -len(_PADDING)])
+        return spans
+
+    def _add(self, text: bytes | memoryview) -> int:
+        self._texts.append(text)
+        self._size += len(text)
+        return self._size - len(text)
+
+
+def encoded(values: Sequence[object], base: int = 0) -> tuple[Bytes, Codes]:
+    """The values as JSON, with padding, and the span of each if that text is put at `base`."""
+    text, spans = np.frombuffer(_encode_lines(values) + _PADDING, np.uint8), np.empty(len(values), np.int64)
+    _find_lines(text, base, spans)
+    return text, spans
 
 
 @loop
-def _find_lines(text: Bytes, spans: Codes) -> None:
+def _find_lines(text: Bytes, base: int, spans: Codes) -> None:
     at = 0
     for row in range(len(spans)):
         end = at
         while not bytes_equal(text, end, _NEWLINE):
             end += BLOCK
         end += lowest_bit(bytes_equal(text, end, _NEWLINE))
-        spans[row] = MISSING if first_bytes(word_at(text, at), 4) == _NULL else at << SIZE_BITS | end - at
+        spans[row] = MISSING if first_bytes(word_at(text, at), 4) == _NULL else base + at << SIZE_BITS | end - at
         at = end + 1

@@ -7,18 +7,20 @@ import numpy as np
 from numpy.typing import NDArray
 
 from flowwarden.bytewise import Bytes, loop
-from flowwarden.documents.columns import Codes, Column, Mask
+from flowwarden.documents.columns import Codes, Mask
 from flowwarden.documents.ends import Addresses
 from flowwarden.documents.template import Rendered
 from flowwarden.flow.addresses import Halves
 from flowwarden.flow.networks import IPV4_BASE
-from flowwarden_model.flows.headers import ICMPV6, TCP, UDP, UNKNOWN, Headers
+from flowwarden_model.arrays import Vector
+from flowwarden_model.flows.headers import ICMPV6, TCP, UDP, UNKNOWN
 from flowwarden_model.flows.ports import NO_PORT
+
+DIGITS = 27  # between "1:" and "="
 
 _SCTP = 132
 _LONGEST = 2 + 16 + 16 + 2 + 4  # the seed, the addresses, the protocol and the ports
 _IPV4, _HALF = np.uint64(IPV4_BASE >> 32), np.uint64(32)
-_BLANK = np.frombuffer(b"1:" + b"=" * 28, np.uint8)
 
 _digest = type(sha1()).digest
 
@@ -38,22 +40,18 @@ _ICMP_PAIRS = np.stack(
 )
 
 
-def community_ids(headers: Headers, addresses: Addresses, icmp_codes: Column) -> Column:
-    """Null where a part of the hash is unknown."""
-    rows, known = len(headers.records), addresses.known[0] & addresses.known[1]
+def community_ids(headers: NDArray[np.void], addresses: Addresses, icmp_codes: Vector) -> tuple[bytes, Mask]:
+    """Each flow's DIGITS and a byte more, end to end; and whether every part of its hash is known."""
+    rows, known = len(headers), addresses.known[0] & addresses.known[1]
     hashed, edges = np.empty(rows * _LONGEST, np.uint8), np.zeros(rows + 1, np.int64)
-    codes = np.where(icmp_codes.known, icmp_codes.codes, NO_PORT)
-    _pack(headers.records, addresses.high, addresses.low, codes, known, hashed, edges)
+    _pack(headers, addresses.high, addresses.low, icmp_codes, known, hashed, edges)
     # A byte after each digest keeps the rows apart in base64.
-    digests = b"\0".join(map(_digest, map(sha1, Rendered(hashed.tobytes(), edges).each()))) + b"\0"
-    text = np.tile(_BLANK, (rows, 1))
-    text[:, 2:-1] = np.frombuffer(b64encode(digests), np.uint8).reshape(rows, -1)[:, :-1]
-    return Column.plain(text.tobytes(), len(_BLANK)).only(known)
+    return b64encode(b"\0".join(map(_digest, map(sha1, Rendered(hashed.tobytes(), edges).each()))) + b"\0"), known
 
 
 @loop
 def _pack(
-    headers: NDArray[np.void], high: Halves, low: Halves, icmp_codes: Codes, known: Mask, out: Bytes, edges: Codes
+    headers: NDArray[np.void], high: Halves, low: Halves, icmp_codes: Vector, known: Mask, out: Bytes, edges: Codes
 ) -> None:
     """Writes what is hashed of each flow, and clears `known` where that lacks a part."""
     at = 0
@@ -66,7 +64,8 @@ def _pack(
             first, kind = int(header["reply"]), int(header["icmp_type"])
             counterpart = int(_ICMP_PAIRS[int(protocol == ICMPV6), kind])
             directed = counterpart == NO_PORT
-            port, other_port = kind if kind < UNKNOWN else NO_PORT, icmp_codes[row] if directed else counterpart
+            code = int(icmp_codes[row]) if icmp_codes[row] >= 0 else NO_PORT
+            port, other_port = kind if kind < UNKNOWN else NO_PORT, code if directed else counterpart
         has_ports = protocol in (TCP, UDP, _SCTP) or header["icmp"]
         known[row] &= protocol < UNKNOWN and not (has_ports and max(port, other_port) >= NO_PORT)
 

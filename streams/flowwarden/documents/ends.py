@@ -6,12 +6,13 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from flowwarden.bytewise import BLOCK, Bytes, loop
-from flowwarden.documents.columns import MISSING, SIZE_BITS, Codes, Column, LookupTable, Mask
+from flowwarden.bytewise import Bytes, loop
+from flowwarden.documents.columns import MISSING, SIZE_BITS, Codes, Mask
 from flowwarden.flow.address_text import read_address
 from flowwarden.flow.addresses import Halves
-from flowwarden_model.flows.headers import DIRECTION_COLUMNS, Headers, direction_columns
-from flowwarden_model.flows.reflection import fragments, reflected
+from flowwarden_model.flows.failures import mean_packet_size
+from flowwarden_model.flows.headers import DIRECTION_COLUMNS, Headers, counts_of, direction_columns
+from flowwarden_model.flows.reflection import is_fragment, is_reflected
 
 _FIELDS = ("ip", "port", "bytes", "packets")
 _SWAPPED = {
@@ -27,15 +28,22 @@ class Addresses(NamedTuple):
     known: Mask
 
 
-def named_headers(flows: pl.DataFrame) -> Headers:
-    """In the direction in which alerts name the ends. Models do not read this direction.
+@loop
+def name_ends(headers: NDArray[np.void], counts: NDArray[np.float64]) -> None:
+    """Turns headers to the direction in which alerts name the ends. Models do not read this direction.
 
     What may be a reflection attack is not reversed, since its supposed client is the victim.
     """
+    for row in range(len(headers)):
+        header = headers[row]
+        if header["reply"] and (is_reflected(header, mean_packet_size(counts, row)) or is_fragment(header)):
+            header["reply"] = False
+            header["client_port"], header["service_port"] = header["service_port"], header["client_port"]
+
+
+def named_headers(flows: pl.DataFrame) -> Headers:
     headers = Headers(flows)
-    if headers.reply.any() and (unasked := reflected(flows, headers) | headers.reply & fragments(headers)).any():
-        client, service = headers.client_port, headers.service_port
-        headers.reply[unasked], client[unasked], service[unasked] = False, service[unasked], client[unasked]
+    name_ends(headers.records, counts_of(flows))
     return headers
 
 
@@ -46,37 +54,18 @@ def with_named_ends(flows: pl.DataFrame) -> tuple[pl.DataFrame, Headers]:
     return unoriented.hstack(direction_columns(flows, headers)), headers
 
 
-def address_columns(flows: pl.DataFrame) -> dict[str, Column]:
-    """`src_ip` and `dst_ip` from one table, so that `client_and_server` can exchange them."""
-    texts, rows = LookupTable(flows.get_column("src_ip").to_list() + flows.get_column("dst_ip").to_list()), flows.height
-    return {"src_ip": texts[np.arange(rows)], "dst_ip": texts[np.arange(rows, 2 * rows)]}
-
-
-def client_and_server(record: dict[str, Column], reply: Mask) -> tuple[dict[str, Column], dict[str, Column]]:
-    """ECS `source` and `destination`. `record` has the flows' own fields, already as columns."""
-    client, server = {}, {}
-    for name in _FIELDS:
-        sent, received = record[f"src_{name}"], record[f"dst_{name}"]
-        client[name] = Column(sent.kind, np.where(reply, received.codes, sent.codes), sent.text)
-        server[name] = Column(sent.kind, np.where(reply, sent.codes, received.codes), sent.text)
-    return client, server
-
-
-def addresses_of(columns: dict[str, Column], reply: Mask) -> Addresses:
-    """From `address_columns`."""
-    source, destination = columns["src_ip"], columns["dst_ip"]
-    halves, known = np.empty((2, 2, len(reply)), np.int64), np.empty((2, len(reply)), np.bool_)
-    text = np.frombuffer(source.text + bytes(2 * BLOCK), np.uint8)
-    _read(text, np.array([source.codes, destination.codes]), reply.copy(), halves, known)
-    high, low = halves.view(np.uint64)
-    return Addresses(high, low, known)
+def read_addresses(text: Bytes, spans: Codes, headers: NDArray[np.void]) -> Addresses:
+    """`spans` are the codes of JSON strings in `text`, in two rows: the sources and the destinations."""
+    halves, known = np.empty((2, *spans.shape), np.uint64), np.empty(spans.shape, np.bool_)
+    _read(text, spans, headers, halves.view(np.int64), known)
+    return Addresses(halves[0], halves[1], known)
 
 
 @loop
-def _read(text: Bytes, spans: Codes, reply: Mask, halves: NDArray[np.int64], known: Mask) -> None:
+def _read(text: Bytes, spans: Codes, headers: NDArray[np.void], halves: Codes, known: Mask) -> None:
     for side in range(2):
-        for row in range(len(reply)):
-            span, end = spans[side, row], side ^ reply[row]
+        for row in range(len(headers)):
+            span, end = spans[side, row], side ^ headers[row]["reply"]
             at, size = span >> SIZE_BITS, span & (1 << SIZE_BITS) - 1
             address = read_address(text, at + 1, at + size - 1) if span != MISSING else (False, 0, 0)  # in its quotes
             known[end, row], halves[0, end, row], halves[1, end, row] = address

@@ -1,19 +1,17 @@
 """The compiled loop that writes a batch of JSON documents, by following the same steps for each row."""
 
-from typing import Any
-
 import numpy as np
 from numpy.typing import NDArray
 
-from flowwarden.bytewise import BLOCK, Bytes, copy, loop, put_word
-from flowwarden.documents.columns import INTEGER, MISSING, PLAIN, SIZE_BITS, TIME, Codes
+from flowwarden.bytewise import BLOCK, Bytes, copy, inlined, loop, put_word
+from flowwarden.documents.columns import CHOICE, JSON, MILLISECONDS, MISSING, PLAIN, SIZE_BITS, TIME, Codes
 
-# Steps besides those that write a kind of column. UNQUOTED writes a JSON string into a longer one. OPEN and a CLOSE
-# stand around members, and are taken back if none of those was known.
-UNQUOTED, WORDS, OPEN, CLOSE, CLOSE_STRING = range(PLAIN + 1, PLAIN + 6)
-# `before` and `after` go around a known value, and `instead` stands for a null; each is a span of the text. `base` is
-# where the column's own text begins in it.
-STEP = np.dtype([(name, np.int64) for name in ("action", "before", "after", "instead", "column", "base")])
+# Steps besides those that write a kind of column. UNQUOTED writes a JSON string into a longer one, and KNOWN only what
+# goes around a value. OPEN and a CLOSE stand around members, and are taken back if none of those was known.
+UNQUOTED, KNOWN, WORDS, OPEN, CLOSE, CLOSE_STRING = range(CHOICE + 1, CHOICE + 7)
+# `before` and `after` go around a known value, and `instead` stands for a null; each is a span of the template's words.
+# A column's `count` choices are such spans too, and begin at `first` among those of all columns.
+STEP = np.dtype([(name, np.int64) for name in ("action", "before", "after", "instead", "column", "first", "count")])
 
 _SIZE = (1 << SIZE_BITS) - 1
 _LONGEST_NUMBER = len("2025-03-03T09:00:01.250000Z")
@@ -22,69 +20,87 @@ _MICROSECONDS, _DAY = 10**6, 86_400
 _TEN = np.uint64(10)
 
 
-def write_rows(steps: NDArray[np.void], codes: Codes, text: bytes) -> tuple[bytes, Codes]:
-    """The documents end to end, and where each begins and the last ends. `codes` has a row for each column."""
-    out = np.empty(_room(steps, codes) + BLOCK, np.uint8)
-    edges = np.zeros(codes.shape[1] + 1, np.int64)
-    _write(steps, codes, np.frombuffer(text + bytes(BLOCK), np.uint8), np.empty(2 * len(steps), np.int64), out, edges)
+def write_rows(steps: NDArray[np.void], words: Bytes, choices: Codes, codes: Codes, text: Bytes) -> tuple[bytes, Codes]:
+    """The documents end to end, and where each begins and the last ends. `codes` has a row for each document."""
+    out, edges = np.empty(_room(steps, choices, codes) + BLOCK, np.uint8), np.zeros(len(codes) + 1, np.int64)
+    _write(steps, words, choices, codes, text, np.empty(2 * len(steps), np.int64), out, edges)
     return out[: edges[-1]].tobytes(), edges
 
 
 @loop
-def _room(steps: NDArray[np.void], codes: Codes) -> int:
-    rows, total = codes.shape[1], 0
+def _room(steps: NDArray[np.void], choices: Codes, codes: Codes) -> int:
+    total = 0
     for number in range(len(steps)):
         step = steps[number]
-        total += rows * ((step["before"] & _SIZE) + (step["after"] & _SIZE) + (step["instead"] & _SIZE))
-        if step["action"] <= TIME:
-            total += rows * _LONGEST_NUMBER
-        elif step["action"] <= UNQUOTED:
-            for row in range(rows):
-                total += codes[step["column"], row] & _SIZE
+        action, column = step["action"], step["column"]
+        total += len(codes) * ((step["before"] & _SIZE) + (step["after"] & _SIZE) + (step["instead"] & _SIZE))
+        if action < JSON:
+            total += len(codes) * _LONGEST_NUMBER
+        elif action == CHOICE:
+            for row in range(len(codes)):
+                if 0 <= codes[row, column] < step["count"]:
+                    total += choices[step["first"] + codes[row, column]] & _SIZE
+                elif codes[row, column] != MISSING:
+                    raise IndexError("a code is none of its column's choices")
+        elif action in (JSON, PLAIN, UNQUOTED):
+            for row in range(len(codes)):
+                total += codes[row, column] & _SIZE
     return total
 
 
 @loop
-def _write(steps: NDArray[np.void], codes: Codes, text: Bytes, opened: Codes, out: Bytes, edges: Codes) -> None:
+def _write(
+    steps: NDArray[np.void],
+    words: Bytes,
+    choices: Codes,
+    codes: Codes,
+    text: Bytes,
+    opened: Codes,
+    out: Bytes,
+    edges: Codes,
+) -> None:
     """`opened` has, for each member that is still open, where its name begins and where its content does."""
     at = 0
-    for row in range(codes.shape[1]):
+    for row in range(len(codes)):
         depth = 0
         for number in range(len(steps)):
             step = steps[number]
             action = step["action"]
             if action < WORDS:
-                code = codes[step["column"], row]
+                code = codes[row, step["column"]]
                 if code == MISSING:
-                    at = _span(text, step["instead"], out, at)
+                    at = _span(words, step["instead"], out, at)
+                elif action == CHOICE:
+                    at = _span(words, choices[step["first"] + code], out, at)
                 else:
-                    at = _value(step, code, text, out, _span(text, step["before"], out, at))
-                    at = _span(text, step["after"], out, at)
+                    at = _value(action, code, text, out, _span(words, step["before"], out, at))
+                    at = _span(words, step["after"], out, at)
             elif action == WORDS:
-                at = _span(text, step["before"], out, at)
+                at = _span(words, step["before"], out, at)
             elif action == OPEN:
-                opened[depth], at = at, _span(text, step["before"], out, at)
+                opened[depth], at = at, _span(words, step["before"], out, at)
                 opened[depth + 1], depth = at, depth + 2
             else:
                 depth -= 2
                 if at == opened[depth + 1]:
-                    at = _span(text, step["instead"], out, opened[depth])
+                    at = _span(words, step["instead"], out, opened[depth])
                 else:  # the bracket takes the place of the last member's comma
-                    at = _span(text, step["after"], out, at - (action == CLOSE))
+                    at = _span(words, step["after"], out, at - (action == CLOSE))
         edges[row + 1] = at
 
 
-def _value(step: Any, code: int, text: Bytes, out: Bytes, at: int) -> int:
-    if step["action"] == INTEGER:
-        return _integer(code, out, at)
-    if step["action"] == TIME:
+@inlined
+def _value(action: int, code: int, text: Bytes, out: Bytes, at: int) -> int:
+    if action == TIME:
         return _time(code, out, at)
-    span = code + (step["base"] << SIZE_BITS)
-    if step["action"] == UNQUOTED:
-        span += (1 << SIZE_BITS) - 2  # a byte later, and two shorter
-    return _span(text, span, out, at)
+    if action < JSON:
+        return _integer(code // 1000 if action == MILLISECONDS else code, out, at)
+    if action == UNQUOTED:
+        code += (1 << SIZE_BITS) - 2  # a byte later, and two shorter
+    return at if action == KNOWN else _span(text, code, out, at)
 
 
+@inlined
 def _span(text: Bytes, span: int, out: Bytes, at: int) -> int:
     copy(text, span >> SIZE_BITS, span & _SIZE, out, at)
     return at + (span & _SIZE)

@@ -4,9 +4,7 @@ from collections.abc import Callable
 from datetime import datetime, timedelta
 from typing import Any
 
-import numpy as np
-
-from flowwarden.documents.columns import INTEGER, Column
+from flowwarden.documents.columns import MILLISECONDS, Column, Either, IfKnown
 from flowwarden.documents.template import Document, without_gaps
 from flowwarden.documents.vocabulary import EPOCH, SEVERITIES
 
@@ -81,8 +79,8 @@ def to_ocsf(ecs: Document) -> Document:
         for side in _ENDPOINTS.values():
             endpoint = finding["evidences"].get(side, {})
             _name_if_no_address(endpoint)
-            if "type" in endpoint:
-                endpoint["type_id"] = _each(lambda _: _OTHER, endpoint["type"])
+            if (role := endpoint.get("type")) is not None:
+                endpoint["type_id"] = IfKnown(role, _OTHER) if isinstance(role, Column) else _OTHER
         finding["evidences"] = [without_gaps(finding["evidences"])]
     return without_gaps(finding | {"unmapped": rest})
 
@@ -116,9 +114,7 @@ def _name_if_no_address(endpoint: Document) -> None:
     """OCSF does not accept an endpoint that is only a port, as that of a sweep is."""
     address = endpoint.get("ip")
     if isinstance(address, Column):
-        if not address.known.all():
-            names = np.array(endpoint["name"].values() if "name" in endpoint else None, object)
-            endpoint["name"] = Column.listing(np.where(address.known, names, _NO_ADDRESS).tolist())
+        endpoint["name"] = Either(endpoint.get("name"), IfKnown(address, None, _NO_ADDRESS))
     elif address is None and endpoint:
         endpoint["name"] = _NO_ADDRESS
 
@@ -131,7 +127,7 @@ def _attacks(threat: Document | None) -> list[Document] | None:
 
 def _milliseconds(time: str | datetime | Column | None) -> int | Column | None:
     if isinstance(time, Column):
-        return Column(INTEGER, time.codes // 1000).only(time.known)
+        return Column(time.field, MILLISECONDS)
     if time is None:
         return None
     return ((datetime.fromisoformat(time) if isinstance(time, str) else time) - EPOCH) // _MILLISECOND

@@ -9,7 +9,7 @@ from typing import Any, Generic, TypeVar
 import numpy as np
 from numpy.typing import NDArray
 
-from flowwarden.documents.columns import Column
+from flowwarden.documents.columns import JSON, Column
 from flowwarden.documents.template import Document, without_gaps
 from flowwarden.errors import UserError
 from flowwarden.flow.networks import Keys, address_keys
@@ -19,6 +19,7 @@ from flowwarden.settings.incidents import AssetSettings
 
 T = TypeVar("T")
 ENDS = ("source", "destination")
+DIRECTORY_FIELDS = [f"{end}.{field}" for end in ENDS for field in (*Asset._fields, *Place._fields)]
 
 log = logging.getLogger(__name__)
 
@@ -47,11 +48,17 @@ class Directory:
         ecs, ours = _fields(self._rows(address_keys([address]))[0].tolist())
         return without_gaps(ecs | ours)
 
-    def add_columns(self, alerts: Document, keys: Keys) -> None:
-        """To a document of columns. `keys` has two rows: the sources and the destinations."""
-        for end, addresses in zip(ENDS, keys, strict=True):
-            ecs, alerts["flowwarden"][end] = _fields(list(map(Column.listing, self._rows(addresses).T.tolist())))
+    def add_columns(self, alerts: Document) -> None:
+        """To a document of columns, whose cells get their values from `columns`."""
+        for end in ENDS:
+            leaves = [Column(field, JSON) for field in DIRECTORY_FIELDS if field.startswith(end)]
+            ecs, alerts["flowwarden"][end] = _fields(leaves)
             alerts[end] |= ecs
+
+    def columns(self, keys: Keys) -> dict[str, list[Any]]:
+        """`keys` has two rows: the sources and the destinations."""
+        values = [column for addresses in keys for column in self._rows(addresses).T.tolist()]
+        return dict(zip(DIRECTORY_FIELDS, values, strict=True))
 
     def named(self, incident: Document) -> Document:
         if not self:

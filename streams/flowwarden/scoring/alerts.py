@@ -1,182 +1,182 @@
-"""Verdicts as Elastic Common Schema documents, a batch at a time."""
+"""Verdicts as JSON documents, a batch at a time."""
 
 import functools
-from datetime import UTC, datetime, timedelta
+import time
+from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from flowwarden.documents.columns import TIME, Codes, Column, Joined, LookupTable, Mask
-from flowwarden.documents.community_id import community_ids
-from flowwarden.documents.ends import address_columns, addresses_of, client_and_server, named_headers
-from flowwarden.documents.event_id import event_ids, scaled_integers, stable_values
+from flowwarden.documents.columns import JSON, MISSING, Cells, Mask, Values
+from flowwarden.documents.community_id import DIGITS, community_ids
+from flowwarden.documents.ends import name_ends, read_addresses
+from flowwarden.documents.event_id import ID_LENGTH, arrays_of, code_of, event_ids, integers, scaled, stable_values
 from flowwarden.documents.ocsf import to_ocsf
-from flowwarden.documents.template import Document, Rendered, render
-from flowwarden.documents.vocabulary import CATEGORY, CONTEXT, ECS_VERSION, EPOCH, QUEUE, TRANSPORTS
+from flowwarden.documents.template import Rendered, Template
 from flowwarden.flow.networks import DIRECTIONS, Home, keys_of
 from flowwarden.names.directory import Directory
+from flowwarden.scoring.alert_fields import ALERT, CLAUSES, CONTENT, ORIGINS, PROTOCOLS, alert_document, column
 from flowwarden.scoring.distinct import distinct_rows
-from flowwarden.scoring.noise import outside_noise
-from flowwarden.scoring.reasons import MAX_FIELDS, Reasons
-from flowwarden.scoring.texts import shortened
+from flowwarden.scoring.noise import noise_of
+from flowwarden.scoring.reasons import Reasons, quoted_of_flows
+from flowwarden.scoring.rows import ScoredRows
+from flowwarden.scoring.texts import all_shortened
 from flowwarden.settings import Settings
-from flowwarden_model.ensemble import DISAGREE, OPINIONS
+from flowwarden_model.compiled import loop
+from flowwarden_model.ensemble import DISAGREE
+from flowwarden_model.flows.features import QUOTED_COLUMNS
+from flowwarden_model.flows.headers import BYTES, BYTES_BACK, PACKETS, PACKETS_BACK, SECONDS
 from flowwarden_model.model import Model
 
-# What `event.id` hashes, in order. A change here would give every replayed record a second alert.
-_ORIGINS = (("topic", "partition", "offset", "index"), ("file", "line", "index"))
-_CONTENT = (
-    *("start", "duration", "src_ip", "src_port", "dst_ip", "dst_port", "protocol"),
-    *("src_packets", "src_bytes", "dst_packets", "dst_bytes", "exporter", "id"),
-)
+Records = NDArray[np.void]
+Numbers = NDArray[np.float64]
 
-_PROTOCOLS = range(257)  # the last is an unknown one
-_HEADLINES = ("Benign", "Suspicious")
-_RECORD_HEADLINES = LookupTable([f"{headline} record" for headline in _HEADLINES])
-_FLOW_HEADLINES = LookupTable(
-    [" ".join(filter(None, (it, TRANSPORTS.get(n), "flow"))) for it in _HEADLINES for n in _PROTOCOLS]
+_NUMBERS = (*QUOTED_COLUMNS, "src_port", "dst_port", "icmp_type", "icmp_code", "sampling_rate")
+_PROTOCOL, _FLAGS, _SOURCE_PORT, _DESTINATION_PORT, _ICMP_TYPE, _ICMP_CODE, _SAMPLING = range(
+    SECONDS + 1, len(_NUMBERS)
 )
-_TRANSPORTS = LookupTable([TRANSPORTS.get(number) for number in _PROTOCOLS])
-_PROTOCOL_NUMBERS = LookupTable([*map(str, _PROTOCOLS[:-1]), None])
-_DIRECTIONS = LookupTable([*DIRECTIONS, None])
-# One flow is too little to page anyone, so an alert is context or goes in the day's queue. Incidents page.
-_SEVERITIES = LookupTable([CONTEXT, QUEUE])
-_KINDS = LookupTable(["event", "alert"])
-_VERDICTS = LookupTable(["benign", "attack"])
-_ONLY_IF_TRUE = LookupTable([None, True])
-_OPINIONS = LookupTable([*OPINIONS, None])
-_NO_OPINION = len(OPINIONS)
-_YEARS = np.array(["0001", "9999"], "M8[us]").view(np.int64)  # what Python's datetime can hold
-_RISK_SCORES = LookupTable([tenths / 10 for tenths in range(1001)])
+_NO_DIRECTION = len(DIRECTIONS)
+_FIRST_TIME, _LAST_TIME = np.array(["0001", "9999"], "M8[us]").view(np.int64).tolist()  # what a datetime can hold
 
 
 class AlertWriter:
-    """Takes a table from `verdicts.add_verdicts`, with the columns that say where each record was."""
-
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._home = Home(settings.home_networks)
         self._directory = Directory(settings)
         self._reasons = functools.lru_cache(4)(Reasons)
+        self._templates = functools.lru_cache(8)(self._make_templates)
 
     def encode(self, verdicts: pl.DataFrame, model: Model) -> list[bytes]:
-        """One JSON document for each row, in order."""
-        return self._rendered(verdicts, model, b"").each() if verdicts.height else []
+        """One JSON document for each row of a table from `add_verdicts`, whose columns say where each record was."""
+        return self._of_table(verdicts, model, b"").each() if verdicts.height else []
 
     def lines(self, verdicts: pl.DataFrame, model: Model) -> bytes:
-        return self._rendered(verdicts, model, b"\n").text if verdicts.height else b""
+        return self._of_table(verdicts, model, b"\n").text if verdicts.height else b""
 
-    def _rendered(self, verdicts: pl.DataFrame, model: Model, ending: bytes) -> Rendered:
-        document = self._document(verdicts, model)
+    def encode_rows(self, rows: ScoredRows, more: Mapping[str, Values], model: Model) -> list[bytes]:
+        """`more` has the columns of one of ORIGINS, and may name the stage by which each row was `held`."""
+        return self._rendered(rows, more, model, b"").each()
+
+    def _of_table(self, verdicts: pl.DataFrame, model: Model, ending: bytes) -> Rendered:
+        present = verdicts.columns
+        origin = next((names for names in ORIGINS if names[0] in present), ())
+        given = (verdicts.get_column(name) for name in (*origin, "held") if name in present)
+        more = {it.name: it.to_list() if column(it.name).kind == JSON else integers(it) for it in given}
+        return self._rendered(ScoredRows.of(verdicts), more, model, ending)
+
+    def _make_templates(self, model: Model, origin: tuple[str, ...], ending: bytes) -> tuple[Template, Template]:
+        """Of the document, and of what a flow's `event.id` hashes."""
+        document = alert_document(model, origin)
+        if self._directory and model.reads_flows:
+            self._directory.add_columns(document)
         if self._settings.alert_schema == "ocsf":
             document = to_ocsf(document)
-        return render(document, verdicts.height, ending)
+        return Template(document, ALERT, ending), Template(list(map(column, (*origin, *CONTENT))), ALERT)
 
-    def _document(self, verdicts: pl.DataFrame, model: Model) -> Document:
-        column, present = verdicts.get_column, verdicts.columns
-        attack, score, classes = (column(name).to_numpy() for name in ("attack", "score", "class_index"))
-        held = Column.of(column("held")) if "held" in present else None
-        origin_columns = next((names for names in _ORIGINS if names[0] in present), ())
-        content = sorted(model.columns) or _CONTENT
-        made = address_columns(verdicts) if model.reads_flows else {}
-        origin, record = (
-            {name: made.get(name) or stable_values(column(name)) for name in names}
-            for names in (origin_columns, content)
-        )
-
-        opinions, reasons = self._explain(verdicts, attack, classes, model)
-        queued = attack & (opinions != DISAGREE)
-
-        document: Document = {
-            "@timestamp": datetime.now(UTC),
-            "ecs": {"version": ECS_VERSION},
-            "message": _RECORD_HEADLINES[attack],
-            "event": {
-                "kind": _KINDS[attack if held is None else attack & ~held.known],
-                "dataset": "flowwarden.alert",
-                "category": CATEGORY,
-                "type": ["info"],
-                "id": event_ids([*origin.values(), *record.values()]),
-                "severity": None,
-                "risk_score": _RISK_SCORES[np.rint(score * 1000).astype(np.intp)],
-                "reason": reasons,
-            },
-            "rule": {"version": model.version},
-            "flowwarden": {
-                "verdict": _VERDICTS[attack],
-                "score": Column.listing(score.tolist()),
-                "class": LookupTable(list(map(shortened, model.classes)))[classes],
-                "second_opinion": _OPINIONS[opinions],
-                "held": held,
-                "origin": origin,
-            },
-        }
+    def _rendered(self, rows: ScoredRows, more: Mapping[str, Values], model: Model, ending: bytes) -> Rendered:
+        origin = next((names for names in ORIGINS if names[0] in more), ())
+        document, hashed = self._templates(model, origin, ending)
+        cells, (score, attack, classes) = Cells(ALERT, len(rows)), rows.verdicts
+        known = {**more, "score": score.tolist(), "risk": np.rint(score * 1000), "attack": attack, "class": classes}
         if model.reads_flows:
-            queued &= ~self._describe_flows(document, verdicts, record, attack)
-        document["event"]["severity"] = _SEVERITIES[queued]
-        return document
+            numbers, headers = rows.numbers(_NUMBERS), rows.headers()
+            self._describe_flows(cells, rows, known, numbers, headers.copy())
+            self._explain(cells, rows, model, (headers, numbers))
+            arrays = hashed.render(cells)
+        else:
+            cells.put(known)
+            self._explain(cells, rows, model)
+            content = (stable_values(rows.table().get_column(name)) for name in sorted(model.columns))
+            arrays = arrays_of([*map(more.__getitem__, origin), *content])
+        cells.put_plain("event_id", event_ids(arrays), ID_LENGTH)
+        _judge(cells.records, time.time_ns() // 1000)
+        return document.render(cells)
 
     def _explain(
-        self, verdicts: pl.DataFrame, attack: Mask, classes: NDArray[np.uint8], model: Model
-    ) -> tuple[NDArray[np.int8], Joined | None]:
+        self, cells: Cells, rows: ScoredRows, model: Model, flows: tuple[Records, Numbers] | None = None
+    ) -> None:
         """The second opinion and the reason, which are worked out for attack verdicts only."""
-        opinions = np.full(len(attack), _NO_OPINION, np.int8)
-        if not attack.any():
-            return opinions, None
-        flagged = verdicts if attack.all() else verdicts.filter(attack)
-        x = model.features(flagged)
+        attacks: Mask | slice = slice(None)
+        if np.count_nonzero(attack := rows.verdicts.attack) < len(rows):
+            attacks, rows = attack, rows.only(attack)
+            flows = flows and (flows[0][attack], flows[1].compress(attack, axis=1))
+        if not rows:
+            return
+        x = rows.features(model)
         distinct, copy_of = distinct_rows(x)  # a flood repeats a few rows
         x = x.T.take(distinct, axis=1).T
         if model.network is not None and model.ensemble is not None:
-            opinions[attack] = model.ensemble.opinion(x)[copy_of]
-        if not self._settings.reasons:
-            return opinions, None
-        reasons = self._reasons(model)
-        named, _ = reasons.top_fields(x, classes[attack][distinct])
-        phrases, positions = reasons.clauses(flagged, named[copy_of])
-        clauses = np.zeros((MAX_FIELDS, len(attack)), np.intp)
-        clauses[:, attack] = positions.T + 1
-        table = LookupTable([None, *phrases])
-        return opinions, Joined([("; " * (rank > 0), table[it]) for rank, it in enumerate(clauses)])
+            cells.records["opinion"][attacks] = model.ensemble.opinion(x)[copy_of]
+        if self._settings.reasons:
+            reasons = self._reasons(model)
+            named = reasons.top_fields(x, rows.verdicts.class_index[distinct])[0].take(copy_of, axis=0)
+            quoted = quoted_of_flows(*flows, named) if flows else reasons.quoted(rows.table(), named)
+            phrases, positions = reasons.clauses(named, quoted)
+            for field, spans in zip(CLAUSES, cells.spans(phrases)[positions.T], strict=True):
+                cells.records[field][attacks] = spans
 
-    def _describe_flows(self, document: Document, flows: pl.DataFrame, record: dict[str, Column], attack: Mask) -> Mask:
-        """Add what only a flow has. Returns which are unanswered probes from outside."""
-        headers = named_headers(flows)
-        (source, destination), addresses = client_and_server(record, headers.reply), addresses_of(record, headers.reply)
-        known = addresses.known
-        at_home = self._home.holds_numbers(addresses.high.ravel(), addresses.low.ravel()).reshape(2, -1)
-        protocol, addressed = headers.protocol, known[0] & known[1]
-        ours = document["flowwarden"]
-        ours["origin"]["id"] = record["id"]
-        ours["reply"] = _ONLY_IF_TRUE[headers.reply]
-        for name in ("tcp_flags", "icmp_type", "icmp_code", "sampling_rate"):
-            ours[name] = Column.of(flows.get_column(name))
-        document["@timestamp"], start = _times(record["start"].codes, document["@timestamp"])
-        document["event"] |= {"start": start, "duration": scaled_integers(flows.get_column("duration"), 1e9)}
-        headline = _FLOW_HEADLINES[attack * len(_PROTOCOLS) + protocol]
-        document |= {
-            "message": Joined(
-                [("", headline), (" from ", source["ip"]), (" to ", destination["ip"]), (" port ", destination["port"])]
-            ),
-            "source": source,
-            "destination": destination,
-            "network": {
-                "iana_number": _PROTOCOL_NUMBERS[protocol],
-                "transport": _TRANSPORTS[protocol],
-                "direction": _DIRECTIONS[np.where(addressed, at_home[0] * 2 + at_home[1], len(DIRECTIONS))],
-                "community_id": community_ids(headers, addresses, ours["icmp_code"]),
-            },
-            "observer": {"name": record["exporter"]},
-        }
+    def _describe_flows(
+        self, cells: Cells, rows: ScoredRows, known: dict[str, Any], numbers: Numbers, headers: Records
+    ) -> None:
+        """Puts `known` in the cells, with what only a flow has."""
+        known["start"] = rows.array("start").astype("M8[us]", copy=False).view(np.int64)  # NaT has the bits of MISSING
+        known |= {name: texts for name in ("src_ip", "dst_ip") if (texts := rows.listed(name))}
+        known |= {name: all_shortened(texts) for name in ("exporter", "id") if (texts := rows.listed(name))}
+        cells.put(known)
+        alerts, denied = cells.records, np.array(rows.listed("denied") or np.zeros(len(rows)), np.bool_)
+        name_ends(headers, numbers)
+        addresses = read_addresses(cells.text(), np.array([alerts["src_ip"], alerts["dst_ip"]]), headers)
+        halves = addresses.high.ravel(), addresses.low.ravel()
+        digits, complete = community_ids(headers, addresses, numbers[_ICMP_CODE])
+        cells.put_plain("community_id", digits, DIGITS)
+        at_home = self._home.holds_numbers(*halves).reshape(2, -1)
+        _describe(alerts, headers, numbers, addresses.known, at_home, denied, complete)
         if self._directory:
-            keys = keys_of(addresses.high.ravel(), addresses.low.ravel()).reshape(2, -1)
-            self._directory.add_columns(document, np.where(known, keys, b""))
-        return outside_noise(flows, headers, *(at_home | ~known)).probe
+            cells.put(self._directory.columns(np.where(addresses.known, keys_of(*halves).reshape(2, -1), b"")))
 
 
-def _times(starts: Codes, now: datetime) -> tuple[Column, Column]:
-    """The starts with `now` for each unknown one, and the starts as they are."""
-    known = (starts >= _YEARS[0]) & (starts < _YEARS[1])
-    stamps = Column(TIME, np.where(known, starts, (now - EPOCH) // timedelta(microseconds=1)))
-    return stamps, stamps.only(known)
+@loop
+def _describe(
+    alerts: Records, headers: Records, numbers: Numbers, addressed: Mask, at_home: Mask, denied: Mask, hashed: Mask
+) -> None:
+    """`addressed` and `at_home` have a row for the clients and one for the servers."""
+    for row in range(len(alerts)):
+        alert, header = alerts[row], headers[row]
+        alert["src_port"], alert["dst_port"] = (
+            code_of(numbers[_SOURCE_PORT, row]),
+            code_of(numbers[_DESTINATION_PORT, row]),
+        )
+        alert["src_bytes"], alert["dst_bytes"] = code_of(numbers[BYTES, row]), code_of(numbers[BYTES_BACK, row])
+        alert["src_packets"], alert["dst_packets"] = code_of(numbers[PACKETS, row]), code_of(numbers[PACKETS_BACK, row])
+        alert["protocol"], alert["tcp_flags"] = code_of(numbers[_PROTOCOL, row]), code_of(numbers[_FLAGS, row])
+        alert["icmp_type"], alert["icmp_code"] = code_of(numbers[_ICMP_TYPE, row]), code_of(numbers[_ICMP_CODE, row])
+        alert["sampling_rate"] = code_of(numbers[_SAMPLING, row])
+        alert["duration"], alert["nanoseconds"] = scaled(numbers[SECONDS, row], 1e6), scaled(numbers[SECONDS, row], 1e9)
+        if _FIRST_TIME <= alert["start"] < _LAST_TIME:
+            alert["known_start"] = alert["start"]
+
+        sender = alert["src_ip"], alert["src_port"], alert["src_bytes"], alert["src_packets"]
+        receiver = alert["dst_ip"], alert["dst_port"], alert["dst_bytes"], alert["dst_packets"]
+        client, server = (receiver, sender) if header["reply"] else (sender, receiver)
+        alert["client_ip"], alert["client_port"], alert["client_bytes"], alert["client_packets"] = client
+        alert["server_ip"], alert["server_port"], alert["server_bytes"], alert["server_packets"] = server
+        alert["reply"], alert["transport"] = header["reply"], header["protocol"]
+        alert["headline"] = alert["attack"] * PROTOCOLS + header["protocol"]
+        both = addressed[0, row] and addressed[1, row]
+        alert["direction"] = at_home[0, row] * 2 + at_home[1, row] if both else _NO_DIRECTION
+        if not hashed[row]:
+            alert["community_id"] = MISSING
+        ends = at_home[0, row] or not addressed[0, row], at_home[1, row] or not addressed[1, row]
+        _, alert["probe"] = noise_of(header, numbers, row, denied[row], ends[0], ends[1])
+
+
+@loop
+def _judge(alerts: Records, now: int) -> None:
+    for row in range(len(alerts)):
+        alert = alerts[row]
+        alert["timestamp"] = now if alert["known_start"] == MISSING else alert["known_start"]
+        alert["raised"] = alert["attack"] == 1 and alert["held"] == MISSING
+        alert["queued"] = alert["attack"] == 1 and alert["opinion"] != DISAGREE and alert["probe"] != 1

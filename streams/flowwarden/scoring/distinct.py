@@ -10,13 +10,20 @@ from flowwarden_model.compiled import loop
 
 Positions = NDArray[np.intp]
 
+_FEW = 16  # among which the search would cost more than it saves
+_EACH = np.arange(_FEW)
 # Unseeded, so that nobody can craft two rows with one key, or many keys with one slot.
 _RANDOM = np.random.default_rng()
 _SCATTER = _RANDOM.integers(0, 2**64, dtype=np.uint64) | np.uint64(1)
 
 
 def distinct_keys(keys: NDArray[np.int64]) -> tuple[Positions, Positions]:
-    """The position of the first copy of each distinct key, and which of those each key is."""
+    """The position of the first copy of each distinct key, and which of those each key is.
+
+    Of a few keys, each is taken to be distinct.
+    """
+    if len(keys) <= _FEW:
+        return _EACH[: len(keys)], _EACH[: len(keys)]
     bits = (2 * len(keys) + 1).bit_length()
     slots, (firsts, copy_of) = np.full(1 << bits, -1, np.int32), np.empty((2, len(keys)), np.intp)
     count = _number(keys.view(np.uint64), _SCATTER, np.uint64(64 - bits), slots, firsts, copy_of)
@@ -25,7 +32,8 @@ def distinct_keys(keys: NDArray[np.int64]) -> tuple[Positions, Positions]:
 
 def distinct_rows(x: Matrix) -> tuple[Positions, Positions]:
     keys = np.zeros(len(x), np.uint64)
-    _hash(np.ascontiguousarray(x.T).view(np.uint32), _multipliers(x.shape[1]), keys)
+    if len(x) > _FEW:
+        _hash(np.ascontiguousarray(x.T).view(np.uint32), _multipliers(x.shape[1]), keys)
     return distinct_keys(keys.view(np.int64))
 
 

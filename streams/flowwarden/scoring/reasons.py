@@ -13,15 +13,22 @@ from flowwarden.scoring.distinct import distinct_keys
 from flowwarden.scoring.usual import usual_inputs
 from flowwarden_model.arrays import Matrix
 from flowwarden_model.compiled import loop
-from flowwarden_model.flows.features import FEATURE_NAMES, GROUPS, group_values
+from flowwarden_model.flows.features import FEATURE_NAMES, GROUPS, QUOTED_COLUMNS, group_value
+from flowwarden_model.flows.headers import Headers, numbers
 from flowwarden_model.model import Model
 from flowwarden_model.network.attribution import Attribution, UsualRows
+
+Numbers = NDArray[np.float64]
 
 MAX_FIELDS = 3
 MIN_SHARE = 0.15  # a field is named if it drove the score at least this much, relative to the top field
 UNNAMED = -1
 _FIELD_BITS = 20
 _SENT, _RECEIVED = map([group.key for group in GROUPS].index, ("src_packets", "dst_packets"))
+_QUANTITIES = np.array([phrases.is_quantity(group.key) for group in GROUPS])
+_LEAST_EXPONENT = -330
+with np.errstate(under="ignore"):
+    _POWERS = 10 ** np.arange(_LEAST_EXPONENT, 308.0)
 _ONE_WAY = FEATURE_NAMES.index("one_way")
 # A flow is compared with one of its own protocol and its own kind of exporter, if there is one. It is not suspicious
 # for being TCP, for being one-way, or for what its exporter leaves out.
@@ -39,7 +46,6 @@ class Reasons:
         self._usual_rows = UsualRows(self.usual_inputs, _KINDS if model.reads_flows else [False] * len(inputs))
         self._attribution = Attribution(model.network, inputs, self.usual_inputs) if model.network else None
         self._phrase = functools.lru_cache(1 << 16)(self._format_phrase)
-        self._quantities = np.array([not model.reads_flows or phrases.is_quantity(name) for name in self.fields])
 
     def top_fields(self, x: Matrix, classes: NDArray[np.uint8]) -> tuple[NDArray[np.intp], NDArray[np.intp]]:
         """For each row of inputs: positions in `fields`, strongest first or UNNAMED; and its nearest usual row."""
@@ -71,20 +77,17 @@ class Reasons:
 
     def quoted(self, table: pl.DataFrame, named: NDArray[np.intp]) -> NDArray[Any]:
         """The value of each named field. Amounts are rounded, so that few distinct ones need putting into words."""
-        if not self._model.reads_flows:
-            values = self._model.recipe.values(table).to_numpy()
-        else:
-            by_field = group_values(table)
-            values = np.array([by_field[field] for field in self.fields]).T
-        quoted = values[np.arange(len(named))[:, None], named]
+        if self._model.reads_flows:
+            return quoted_of_flows(Headers(table).records, numbers(table, QUOTED_COLUMNS, np.float64), named)
+        quoted = self._model.recipe.values(table).to_numpy()[np.arange(len(named))[:, None], named]
         if quoted.dtype.kind == "f":
-            quoted = np.where(self._quantities[named], _rounded(quoted), quoted)
-            quoted[np.isnan(quoted) | (named == UNNAMED)] = -math.inf  # NaN equals nothing, so no cache would hold it
+            quoted = quoted.astype(np.float64, order="C")
+            round_quoted(named, quoted)
         return quoted
 
-    def clauses(self, table: pl.DataFrame, named: NDArray[np.intp]) -> tuple[list[str | None], NDArray[np.intp]]:
+    def clauses(self, named: NDArray[np.intp], quoted: NDArray[Any]) -> tuple[list[str | None], NDArray[np.intp]]:
         """Some phrases, and the position among them of each named field's. That of UNNAMED is None."""
-        fields, values = named.ravel(), self.quoted(table, named).ravel()
+        fields, values = named.ravel(), quoted.ravel()
         distinct = positions = np.arange(len(fields))
         if values.dtype == np.float64:
             # Neither a code nor a rounded amount needs its last bits, so the field can take their place.
@@ -102,6 +105,12 @@ class Reasons:
         )
 
 
+def quoted_of_flows(headers: NDArray[np.void], columns: Numbers, named: NDArray[np.intp]) -> Numbers:
+    """`Reasons.quoted`, from the flows' headers and their QUOTED_COLUMNS."""
+    _quote(headers, columns, named, quoted := np.empty(named.shape))
+    return quoted
+
+
 @loop
 def _strongest(shares: Matrix, named: NDArray[np.intp]) -> None:
     """`shares` has a row for each field, and is used up."""
@@ -116,9 +125,28 @@ def _strongest(shares: Matrix, named: NDArray[np.intp]) -> None:
             named[row, rank], shares[best, row] = best if most > least or rank == 0 else UNNAMED, -np.inf
 
 
-def _rounded(values: NDArray[np.float64]) -> NDArray[np.float64]:
-    """To three significant digits."""
-    with np.errstate(all="ignore"):
-        step = 10 ** (np.floor(np.log10(np.abs(values))) - 2)
-        rounded = np.round(values / step) * step
-    return np.where(np.isfinite(rounded), rounded, values)
+@loop
+def _quote(headers: NDArray[np.void], columns: Numbers, named: NDArray[np.intp], quoted: Numbers) -> None:
+    for row in range(len(named)):
+        for rank in range(MAX_FIELDS):
+            field = named[row, rank]
+            value = np.nan if field == UNNAMED else group_value(field, headers[row], columns, row)
+            quoted[row, rank] = _quotable(value, _QUANTITIES[field])
+
+
+@loop
+def round_quoted(named: NDArray[np.intp], quoted: Numbers) -> None:
+    for row in range(len(named)):
+        for rank in range(MAX_FIELDS):
+            quoted[row, rank] = _quotable(np.nan if named[row, rank] == UNNAMED else quoted[row, rank], True)
+
+
+def _quotable(value: float, is_amount: bool) -> float:
+    """An amount has three significant digits."""
+    if np.isnan(value):
+        return -math.inf  # NaN equals nothing, so no cache would hold it
+    if not is_amount or not 0 < abs(value) < math.inf:
+        return value
+    step = _POWERS[math.floor(math.log10(abs(value))) - 2 - _LEAST_EXPONENT]
+    rounded: float = np.rint(value / step) * step
+    return rounded if np.isfinite(rounded) else value

@@ -25,6 +25,12 @@ def shorten_texts(flows: pl.DataFrame, keep: Collection[str] = ()) -> pl.DataFra
     return flows
 
 
+def all_shortened(texts: list[str | None]) -> list[str | None]:
+    if max(map(len, filter(None, texts)), default=0) <= MAX_TEXT_BYTES // 4:  # a character has up to four bytes
+        return texts
+    return [text and shortened(text) for text in texts]
+
+
 def shortened(text: str) -> str:
     """A long text ends in a hash of the whole, so that different texts stay different."""
     if len(encoded := text.encode(errors="replace")) <= MAX_TEXT_BYTES:

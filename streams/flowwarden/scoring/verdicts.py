@@ -1,6 +1,5 @@
 """The scoring stage: a flow table in, the same table with its verdicts out."""
 
-import numpy as np
 import polars as pl
 
 from flowwarden.flow.table import FLOW_SCHEMA
@@ -18,12 +17,6 @@ def with_verdicts(flows: pl.DataFrame, verdicts: Verdicts, model: Model) -> pl.D
     Overlong texts are shortened here, since every document is made from this table.
     """
     return shorten_texts(flows, keep=model.columns).hstack(list(map(pl.Series, verdicts._fields, verdicts)))
-
-
-def attacks_among(flows: pl.DataFrame, verdicts: Verdicts, model: Model) -> pl.DataFrame:
-    """`with_verdicts` for the attacks alone."""
-    rows = np.flatnonzero(verdicts.attack)
-    return with_verdicts(flows[rows.astype(np.uint32)], Verdicts._make(it[rows] for it in verdicts), model)
 
 
 def trial_table(model: Model) -> pl.DataFrame:

@@ -6,15 +6,17 @@ from datetime import UTC, datetime
 from typing import Any
 
 import numpy as np
-import polars as pl
 
 from flowwarden import metrics
-from flowwarden.documents.ends import with_named_ends
+from flowwarden.documents.columns import Mask
+from flowwarden.documents.ends import name_ends
 from flowwarden.documents.template import Document
 from flowwarden.flow.networks import KEY, address_keys
+from flowwarden.scoring.rows import ScoredRows
 from flowwarden.scoring.serving import ServedModels
 from flowwarden.suppressions import rules
 from flowwarden.suppressions.index import NONE, SubjectColumns, SuppressionIndex
+from flowwarden_model.flows.headers import COUNTS
 
 # What a suppression looks at: source, destination, port, protocol and class.
 Subject = tuple[str | None, str | None, int | None, int | None, str]
@@ -27,25 +29,27 @@ class Suppressor:
         self._stored = stored
         self._built: tuple[Mapping[str, Any] | None, datetime, SuppressionIndex | None] = (None, _NEVER, None)
 
-    def hold(self, verdicts: pl.DataFrame, serving: ServedModels) -> pl.Series:
+    def hold(self, rows: ScoredRows, serving: ServedModels) -> Mask:
         """Which verdicts to hold back. Each is counted against the suppression that hid it."""
         if (index := self.index()) is None:
-            return pl.Series(np.zeros(verdicts.height, bool))
-        column, model = verdicts.get_column, serving.model
+            return np.zeros(len(rows), bool)
+        model = serving.model
         if not model.reads_flows:  # such a record is no flow, so only its class can match
             keys, port = np.zeros((2, 1), KEY), np.array([NONE])
             protocol = port
         else:
-            flows, headers = with_named_ends(verdicts)
-            keys = address_keys(flows["client_ip"].to_list() + flows["server_ip"].to_list()).reshape(2, -1)
-            port, protocol = headers.service_port, headers.protocol
-        first = index.first(
-            SubjectColumns(keys[0], keys[1], port, protocol, column("class_index").to_numpy(), model.classes)
-        )
-        hidden = first != NONE
+            name_ends(headers := rows.headers(), rows.numbers(COUNTS))
+            sent = np.array([address_keys(rows.listed(name) or [None] * len(rows)) for name in ("src_ip", "dst_ip")])
+            keys, port, protocol = (
+                np.where(headers["reply"], sent[::-1], sent),
+                headers["service_port"],
+                headers["protocol"],
+            )
+        first = index.first(SubjectColumns(keys[0], keys[1], port, protocol, rows.verdicts.class_index, model.classes))
+        hidden: Mask = first != NONE
         for position, count in Counter(first[hidden].tolist()).items():
             metrics.SUPPRESSED.labels(index.ids[position], "alert").inc(count)
-        return pl.Series(hidden)
+        return hidden
 
     def covering(self, subjects: Sequence[Subject]) -> list[str | None]:
         """For each alert or incident, the id of a suppression that covers it."""

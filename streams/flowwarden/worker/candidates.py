@@ -8,19 +8,22 @@ import numpy as np
 import polars as pl
 
 from flowwarden import metrics
+from flowwarden.formats.numbers import Positions
 from flowwarden.kafka.checkpoint import OutputRecord
 from flowwarden.kafka.fetching import MessageTable
 from flowwarden.scoring.alerts import AlertWriter
 from flowwarden.scoring.notable.candidate import encode_candidate
 from flowwarden.scoring.notable.shortlist import Shortlist
+from flowwarden.scoring.rows import ScoredRows
 from flowwarden.scoring.serving import ServedModels
+from flowwarden.scoring.verdicts import with_verdicts
 from flowwarden.settings import Settings
 from flowwarden.worker.topics import candidate_topic
 from flowwarden.worker.waiting import WaitingBatches
 from flowwarden_model.model import Verdicts
 
-# The attacks that no filter holds back, with their verdicts, and how many each stage held.
-Filter = Callable[[pl.DataFrame, Verdicts, ServedModels], tuple[pl.DataFrame, dict[str, int]]]
+# The attacks that no filter holds back, and the rows that each stage held.
+Filter = Callable[[ScoredRows, ServedModels], tuple[ScoredRows, dict[str, Positions]]]
 
 
 class _Scored(NamedTuple):
@@ -57,9 +60,11 @@ class CandidateSender:
         # From here on `message` counts the attacks, so that it says in which batch each came.
         numbers = pl.Series("message", verdicts.attack.cumsum() - 1)
         flows = pl.concat([it.flows for it in waiting], rechunk=True).drop("message").hstack([numbers])
-        passing, held = self._passing(flows, verdicts, serving)
-        if passing.height:
-            passing, inside, not_listed = self._shortlist.choose(passing)
+        attacks, stopped = self._passing(ScoredRows(flows, verdicts, None, verdicts.attack.nonzero()[0]), serving)
+        passing, held = flows.clear(), {stage: len(rows) for stage, rows in stopped.items()}
+        if attacks:
+            flagged = with_verdicts(attacks.table(), attacks.verdicts, serving.model)
+            passing, inside, not_listed = self._shortlist.choose(flagged)
             held |= not_listed
         if passing.height:
             origins = _joined([it.flagged for it in waiting]).origins(passing.get_column("message").to_numpy())

@@ -10,6 +10,7 @@ import numpy as np
 import polars as pl
 
 from flowwarden import metrics
+from flowwarden.documents.columns import Values
 from flowwarden.formats import Decoder, Rejected
 from flowwarden.formats.converter import Converter
 from flowwarden.formats.numbers import Positions
@@ -19,13 +20,15 @@ from flowwarden.kafka.fetching import Batch, MessageTable
 from flowwarden.kafka.handler import Assignment, HandlerBroken
 from flowwarden.kafka.writer import TopicWriter
 from flowwarden.scoring.alerts import AlertWriter
+from flowwarden.scoring.rows import ScoredRows
 from flowwarden.scoring.serving import ServedModels
-from flowwarden.scoring.verdicts import add_verdicts, attacks_among, trial_table, with_verdicts
+from flowwarden.scoring.verdicts import add_verdicts, trial_table
 from flowwarden.settings import Settings
 from flowwarden.settings.formats import FormatSettings
 from flowwarden.worker.candidates import CandidateSender
 from flowwarden.worker.observers import Observers
 from flowwarden.worker.stages import AlertFilter
+from flowwarden_model.arrays import Matrix
 from flowwarden_model.model import Model, Verdicts
 
 MAX_UNPACKED_BYTES = 6 << 20  # bytes at a time, out of messages that are gzipped or hold many flows
@@ -34,7 +37,6 @@ SOUND_FLOW = (
     b'{"start":"2025-01-01T00:00:00Z","src_ip":"192.0.2.1","dst_ip":"192.0.2.2","src_port":40000,"dst_port":443,'
     b'"protocol":6,"src_packets":10,"src_bytes":1000,"id":"0"}'
 )
-_NO_FLOWS = pl.DataFrame()
 
 log = logging.getLogger(__name__)
 
@@ -117,36 +119,39 @@ class ScoringHandler:
         if scored_before:
             flows = _without(flows, scored_before)
             skipped = skipped | {"already_scored": decoded.flows.height - flows.height}
-        verdicts = serving.model.score(flows)
-        outgoing, held = (_NO_FLOWS, {}) if self._shortlists(serving) else self._filter(flows, verdicts, serving)
-        alerts = []
-        if outgoing.height:
-            origins = messages.origins(outgoing["message"].to_numpy())
-            alerts = self._writer.encode(outgoing.hstack(origins), serving.model)
+        verdicts = serving.model.score_features(features := serving.model.features(flows))
+        alerts, held = (
+            ([], {}) if self._shortlists(serving) else self._alert(messages, flows, verdicts, features, serving)
+        )
         return ScoredMessages(messages, flows, verdicts, alerts, held, skipped, decoded.rejected, scored_before)
 
     def _shortlists(self, serving: ServedModels) -> bool:
         """A table model's records have no hosts or times to choose by, and no history in which to find them again."""
         return self._settings.emit == "notable" and serving.model.reads_flows
 
-    def _filter(
-        self, flows: pl.DataFrame, verdicts: Verdicts, serving: ServedModels
-    ) -> tuple[pl.DataFrame, dict[str, int]]:
-        """The flows to write, with their verdicts, and how many attack verdicts each stage held back."""
-        rows = np.flatnonzero(verdicts.attack)
-        passing = attacks_among(flows, verdicts, serving.model) if len(rows) else _NO_FLOWS
-        held: dict[str, Positions] = {}
+    def _alert(
+        self, messages: MessageTable, flows: pl.DataFrame, verdicts: Verdicts, features: Matrix, serving: ServedModels
+    ) -> tuple[list[bytes], dict[str, int]]:
+        """The documents to write, and how many attack verdicts each stage held back."""
+        rows, held = self._filter(ScoredRows(flows, verdicts, features, verdicts.attack.nonzero()[0]), serving)
+        alerts, more = [], dict[str, Values]()
+        if self._settings.emit == "all":
+            rows, stages = ScoredRows(flows, verdicts, features), np.full(flows.height, None)
+            for stage, stopped in held.items():
+                stages[stopped] = stage
+            more["held"] = stages.tolist()
+        if rows:
+            more |= messages.places(rows.array("message")) | {"index": rows.array("index")}
+            alerts = self._writer.encode_rows(rows, more, serving.model)
+        return alerts, {stage: len(stopped) for stage, stopped in held.items()}
+
+    def _filter(self, attacks: ScoredRows, serving: ServedModels) -> tuple[ScoredRows, dict[str, Positions]]:
+        """The attack verdicts that no stage holds back, and the rows of the batch that each stage does."""
+        held = {}
         for stage, holds_back in self.filters.items():
-            if passing.height and (holding := holds_back(passing, serving)).any():
-                held[stage] = rows[holding.to_numpy()]
-                passing, rows = passing.filter(~holding), rows[~holding.to_numpy()]
-        counts = {stage: len(stopped) for stage, stopped in held.items()}
-        if self._settings.emit != "all":
-            return passing, counts
-        stages = pl.Series("held", dtype=pl.String).clear(flows.height)
-        for stage, stopped in held.items():
-            stages = stages.scatter(stopped, stage)
-        return with_verdicts(flows, verdicts, serving.model).hstack([stages]), counts
+            if attacks and np.count_nonzero(holding := holds_back(attacks, serving)):
+                held[stage], attacks = attacks.positions[holding], attacks.only(~holding)
+        return attacks, held
 
     def _isolate(self, messages: MessageTable, serving: ServedModels, error: Exception) -> list[ScoredMessages]:
         """Halve a batch that raised until the messages at fault stand alone. The results are in order, with no gap."""

@@ -5,11 +5,13 @@ from typing import Protocol
 
 import polars as pl
 
+from flowwarden.documents.columns import Mask
 from flowwarden.kafka.checkpoint import OutputRecord
+from flowwarden.scoring.rows import ScoredRows
 from flowwarden.scoring.serving import ServedModels
 
-# Given the attack verdicts that no earlier filter held back, returns a Boolean series: true for each to hold back.
-AlertFilter = Callable[[pl.DataFrame, ServedModels], pl.Series]
+# Given the attack verdicts that no earlier filter held back, returns true for each to hold back.
+AlertFilter = Callable[[ScoredRows, ServedModels], Mask]
 
 
 class VerdictObserver(Protocol):

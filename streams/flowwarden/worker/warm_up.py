@@ -8,6 +8,7 @@ import numpy as np
 import polars as pl
 from kafka.record.default_records import DefaultRecordBatchBuilder
 
+from flowwarden.documents.event_id import stable_values
 from flowwarden.formats import Decoder
 from flowwarden.formats.warm_up import compile_decoder
 from flowwarden.hosts.extraction import RowExtractor
@@ -25,8 +26,11 @@ from flowwarden.names.geoip import compile_search
 from flowwarden.scoring.alerts import AlertWriter
 from flowwarden.scoring.models import open_model
 from flowwarden.scoring.notable.shortlist import Shortlist
+from flowwarden.scoring.reasons import MAX_FIELDS, round_quoted
 from flowwarden.scoring.verdicts import add_verdicts
 from flowwarden.settings import Settings
+from flowwarden_model.flows.failures import tcp_outcomes
+from flowwarden_model.flows.features import group_values
 
 _FLOWS, _START, _DAY = 60, 1_700_000_000, 86_400
 
@@ -41,6 +45,10 @@ def warm_up() -> None:
     verdicts = add_verdicts(Decoder(settings).decode(fetched.values).flows, model)
     verdicts = verdicts.hstack(fetched.origins(verdicts["message"].to_numpy()))
     AlertWriter(settings).encode(verdicts, model)
+    stable_values(verdicts["score"])  # these four are for table models, and for learning
+    round_quoted(np.zeros((1, MAX_FIELDS), np.intp), np.zeros((1, MAX_FIELDS)))
+    group_values(verdicts)
+    tcp_outcomes(verdicts)
     Shortlist(settings).choose(verdicts)
 
     state = HostState(settings, {0: {}}, 1, time.time())

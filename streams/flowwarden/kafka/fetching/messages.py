@@ -74,15 +74,14 @@ class MessageTable:
         """By row, the value of each first header that has this name."""
         return {row: self.message(row).headers[0][1] for row in self.store.with_first_header(self, name).tolist()}
 
-    def origins(self, rows: Positions) -> list[pl.Series]:
+    def places(self, rows: Positions) -> dict[str, Positions | list[str]]:
         sources = self.source[rows]
-        topics = np.array([topic for (topic, _), _ in self.sources], object)
-        numbers = np.array([number for (_, number), _ in self.sources], np.int32)
-        return [
-            pl.Series("topic", topics[sources].tolist(), pl.String),
-            pl.Series("partition", numbers[sources]),
-            pl.Series("offset", self.offsets[rows]),
-        ]
+        topics, numbers = zip(*(partition for partition, _ in self.sources), strict=True)
+        topic = list(map(topics.__getitem__, sources.tolist()))
+        return {"topic": topic, "partition": np.array(numbers)[sources], "offset": self.offsets[rows]}
+
+    def origins(self, rows: Positions) -> list[pl.Series]:
+        return [pl.Series(name, values) for name, values in self.places(rows).items()]
 
     def cursors(self) -> dict[Partition, Cursor]:
         """Where each partition stands after these messages."""

@@ -6,7 +6,8 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
-from flowwarden.documents.ends import address_columns, addresses_of, named_headers
+from flowwarden.documents.columns import encoded
+from flowwarden.documents.ends import named_headers, read_addresses
 from flowwarden.flow.networks import Home
 from flowwarden.scoring.noise import outside_noise
 from flowwarden.scoring.notable import BUDGET, PROBE, REPEAT
@@ -49,7 +50,8 @@ class Shortlist:
     def choose(self, flagged: pl.DataFrame) -> tuple[pl.DataFrame, Mask, dict[str, int]]:
         """The candidates among attack verdicts, which of those began inside, and how many each stage held."""
         headers = named_headers(flagged)
-        addresses = addresses_of(address_columns(flagged), headers.reply)
+        text, spans = encoded(flagged.get_column("src_ip").to_list() + flagged.get_column("dst_ip").to_list())
+        addresses = read_addresses(text, spans.reshape(2, -1), headers.records)
         ends = list(zip(addresses.high, addresses.low, strict=True))
         at_home = (self._home.holds_numbers(high, low) | ((high | low) == 0) for high, low in ends)
         noise = outside_noise(flagged, headers, *at_home)
