@@ -16,13 +16,15 @@ from flowwarden_model.compiled.cache import MachineCodeCache
 # What numba can call already: functions that `dispatcher` has met, and the steps of `instructions`.
 known: set[object] = set()
 _CONSTANT = (int, float, bytes, str, tuple, np.generic, np.dtype)
+# A call copies seven words for each array that it passes, which costs more than most of these functions do.
+_CALLEE = {"forceinline": True, "no_cfunc_wrapper": True, "no_cpython_wrapper": True}
 
 
 def dispatcher(function: Any, options: dict[str, Any]) -> Callable[..., Any]:
     compiled = numba.njit(nogil=True, no_cfunc_wrapper=True, **options)(function)
     if compiled is not function:  # as it is under NUMBA_DISABLE_JIT
         parts = list(_parts(function, set()))
-        fingerprint = hashlib.sha256(repr(options).encode() + b"".join(parts)).hexdigest()
+        fingerprint = hashlib.sha256(repr((options, _CALLEE)).encode() + b"".join(parts)).hexdigest()
         compiled._cache = MachineCodeCache(function, fingerprint)
     return compiled  # type: ignore[no-any-return]
 
@@ -60,6 +62,6 @@ def _make_known(callee: Any) -> Any:
     plain = getattr(callee, "__wrapped__", callee)
     if callee not in known:
         known.add(callee)
-        options = {"no_cfunc_wrapper": True, "no_cpython_wrapper": True, **getattr(callee, "numba_options", {})}
+        options = _CALLEE | getattr(callee, "numba_options", {})
         overload(callee, jit_options=options, strict=False)(lambda *arguments: plain)
     return plain

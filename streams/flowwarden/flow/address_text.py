@@ -8,7 +8,6 @@ from flowwarden.bytewise import (
     bytes_between,
     bytes_equal,
     first_bits,
-    inlined,
     lowest_bit,
     put_word,
     shifted_left,
@@ -46,7 +45,6 @@ def read_ipv6(text: Bytes, at: int, end: int) -> tuple[bool, int, int]:
     return _groups(text, at, zone)
 
 
-@inlined
 def read_ipv4(text: Bytes, at: int, end: int) -> int:
     """-1 if it is none. The lengths of octets vary at random, so nothing here branches on them."""
     size, number, first, is_wrong = end - at, 0, 0, False

@@ -17,7 +17,6 @@ from flowwarden.bytewise import (
     bytes_equal,
     copy,
     first_bytes,
-    inlined,
     is_same,
     loop,
     lowest_bit,
@@ -175,7 +174,6 @@ def _member_at(text: Bytes, at: int, end: int, members: Members, keys: Bytes, pa
     return 0
 
 
-@inlined
 def _value(text: Bytes, at: int, end: int, may_be_object: bool) -> tuple[int, int]:
     """Where it ends, which may be past `end`, and its kind of cell."""
     first = byte_at(text, at)
@@ -197,7 +195,6 @@ def _after_colon(text: Bytes, at: int, end: int) -> int:
     return _after_spaces(text, at + 1, end) if byte_at(text, at) == _COLON else _DECLINED
 
 
-@inlined
 def _scalar(text: Bytes, at: int, end: int) -> tuple[int, int]:
     first = byte_at(text, at)
     if first == _QUOTE:
@@ -213,7 +210,6 @@ def _scalar(text: Bytes, at: int, end: int) -> tuple[int, int]:
     return at + 4 if first_bytes(word, 4) == _TRUE else at + 5 if first_bytes(word, 5) == _FALSE else _DECLINED, JSON
 
 
-@inlined
 def _string(text: Bytes, at: int, end: int) -> tuple[int, int]:
     kind = TEXT
     while at < end:

@@ -13,7 +13,6 @@ from flowwarden.bytewise import (
     byte_at,
     bytes_between,
     float_of,
-    inlined,
     loop,
     lowest_bit,
     shifted_left,
@@ -93,7 +92,6 @@ def _read_numbers(heap: Bytes, cells: Cells, is_whole: bool, highest: float, num
     return unusual
 
 
-@inlined
 def is_digits(heap: Bytes, kind: int, at: int, end: int) -> bool:
     """Whether a cell is nothing but digits that `integer_at` can read, as most numbers are."""
     return kind == TEXT and 0 < digits_at(heap, at, end) == end - at <= _most_digits(heap, at)
@@ -120,7 +118,6 @@ def digits_at(text: Bytes, at: int, end: int) -> int:
     return min(lowest_bit(~bytes_between(text, at, ZERO, NINE)), end - at)
 
 
-@inlined
 def integer_at(text: Bytes, at: int, digits: int) -> int:
     """The value of so many digits, which must fit 63 bits."""
     value = 0

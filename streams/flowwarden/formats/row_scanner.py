@@ -11,7 +11,6 @@ from flowwarden.bytewise import (
     bytes_equal,
     copy,
     first_bits,
-    inlined,
     loop,
     lowest_bit,
     put_word,
@@ -125,7 +124,6 @@ def _ends_with_separator(text: Bytes, end: int, separator: int, is_quoted: bool)
     return separator != _SPACE and byte_at(text, end - 1) == separator
 
 
-@inlined
 def _copied(text: Bytes, at: int, end: int, is_quoted: bool, is_ascii: bool, heap: Bytes, used: int) -> tuple[int, int]:
     """The cell, and how much of the heap is used after it. An empty one and a dash are no value."""
     size, kind = end - at, TEXT

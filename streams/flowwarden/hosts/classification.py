@@ -20,7 +20,6 @@ from flowwarden.hosts.rows import (
     STRAY,
     TINY,
 )
-from flowwarden_model.compiled import inlined
 from flowwarden_model.flows import ports
 from flowwarden_model.flows.failures import mean_packet_size, tcp_outcome
 from flowwarden_model.flows.headers import (
@@ -48,7 +47,6 @@ KEEPALIVE_BYTES = 52
 _PINGS, _PONGS = (8, 128, UNKNOWN), (0, 129)
 
 
-@inlined
 def outcome_of(row: Any, header: Any, counts: NDArray[np.float64], at: int, denied: bool) -> int:
     flags, one_way, no_flags = header["flags"], row["marks"] & ONE_WAY != 0, row["marks"] & NO_FLAGS != 0
     failed, _, stray, completed = tcp_outcome(header, counts, at)
@@ -73,7 +71,6 @@ def outcome_of(row: Any, header: Any, counts: NDArray[np.float64], at: int, deni
     return CONTINUED if stray and answered and flags & (FIN | RST) == 0 else STRAY
 
 
-@inlined
 def size_of(row: Any, counts: NDArray[np.float64], at: int) -> int:
     packets, sent = counts[PACKETS, at], counts[BYTES, at]
     if row["protocol"] != TCP:

@@ -7,7 +7,7 @@ A packed record is half a byte for each word, which says how many bytes were kep
 import numpy as np
 from numpy.typing import NDArray
 
-from flowwarden.bytewise import Bytes, byte_at, first_bytes, highest_bit, inlined, loop, put_word, word_at
+from flowwarden.bytewise import Bytes, byte_at, first_bytes, highest_bit, loop, put_word, word_at
 
 Words = NDArray[np.int64]
 
@@ -35,7 +35,6 @@ def unpack_differences(content: bytes, records: NDArray[np.void]) -> bool:
     return _unpack(padded, len(content), words_of(records), np.zeros(records.itemsize // 8, np.int64))
 
 
-@inlined
 def append(record: Words, last: Words, content: Bytes, at: int) -> int:
     """Writes a record, which becomes the `last`. The result is where it ends."""
     to = at + len(record) // 2

@@ -14,7 +14,7 @@ from flowwarden.hosts.keys import name_key
 from flowwarden.hosts.rows import LATEST_START, ROW, Rows
 from flowwarden.hosts.storage import joined
 from flowwarden.settings.incidents import DetectionSettings
-from flowwarden_model.compiled import inlined, loop
+from flowwarden_model.compiled import loop
 from flowwarden_model.flows import ports
 from flowwarden_model.flows.failures import Mask, mean_packet_size
 from flowwarden_model.flows.headers import (
@@ -150,7 +150,6 @@ def _fill_rows(flows: _Flows, trusted: bool, clients: Rows, servers: Rows) -> tu
     return client_count, server_count
 
 
-@inlined
 def _fill_row(row: Any, flows: _Flows, at: int, trusted: bool) -> None:
     header, counts = flows.headers[at], flows.counts
     row["client_high"], row["client_low"] = flows.sources.high[at], flows.sources.low[at]
@@ -190,7 +189,6 @@ def _could_be_a_reply(header: Any) -> Any:
     return header["protocol"] == UDP and (client == service or min(client, service) >= ports.FIRST_EPHEMERAL)
 
 
-@inlined
 def _add_for_server(row: Any, client_inside: bool, server_inside: bool, servers: Rows, count: int) -> int:
     if client_inside and not server_inside:
         return count
