@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import closing
 from typing import Any
 
@@ -34,7 +34,11 @@ OPTIONS = {
     "message.timeout.ms": 60_000,
     "delivery.report.only.error": True,  # a callback for each message costs as much as producing it
 }
+# An idempotent producer's thread spins while a message that has lingered long enough waits for the request before it.
+# That is most of the cost of sending many requests' worth at once, unless each message may linger until its turn.
+BULK_OPTIONS, BULK_MESSAGES = {"linger.ms": 200}, 2000
 RUN_LENGTH = 500  # consecutive messages for one partition: keeps requests large, and still spreads the load
+_ANY_PARTITION = -1
 
 Fields = dict[str, Any]  # any of a message's `key`, `partition` and `headers`
 
@@ -67,25 +71,33 @@ class TopicWriter:
     def send(self, values: Iterable[bytes | None], **fields: Any) -> None:
         """Queue messages that share their `Fields`."""
         producer, topic = self.connect(), self.topic
-        produce = functools.partial(
-            producer.produce, topic, on_delivery=functools.partial(self._on_delivery, fields), **fields
+        # Keywords would cost a third more for each message.
+        produce = (
+            functools.partial(producer.produce, headers=fields["headers"]) if "headers" in fields else producer.produce
         )
+        key, partition = fields.get("key"), fields.get("partition", _ANY_PARTITION)
+        on_delivery = functools.partial(self._on_delivery, fields)
         for value in values:
             while True:
                 try:
-                    produce(value=value)
+                    produce(topic, value, key, partition, on_delivery)
                     break
                 except BufferError:  # back-pressure: wait for the broker to take what is queued
-                    producer.flush()
+                    _drain(producer)
                 except KafkaException as refusal:
                     self._error = self._error or refusal.args[0]
                     return
         producer.poll(0)
 
+    def wait(self) -> None:
+        """Until nothing is queued. Only `flush` tells of a failure."""
+        if self._producer is not None:
+            _drain(self._producer)
+
     def flush(self) -> None:
         """Return only if the broker has acknowledged everything sent so far."""
         while self._producer is not None:
-            self._producer.flush()
+            _drain(self._producer)
             error, oversized, self._error, self._oversized = self._error, self._oversized, None, []
             if error:
                 self._producer = None
@@ -120,6 +132,34 @@ class TopicWriter:
             self._oversized.append((message.value(), fields))
         else:
             self._error = self._error or error
+
+
+class AdaptiveWriter:
+    """Sends a few messages at once, and lets very many linger. They reach a partition in the order of sending."""
+
+    def __init__(self, settings: ServerSettings, topic: str) -> None:
+        self.writers = self._prompt, self._bulk = (
+            TopicWriter(settings, topic),
+            TopicWriter(settings, topic, BULK_OPTIONS),
+        )
+        self._in_use = self._prompt
+
+    def connect(self) -> None:
+        self._prompt.connect()
+
+    def send(self, values: Sequence[bytes]) -> None:
+        writer = self._bulk if len(values) >= BULK_MESSAGES else self._prompt
+        if writer is not self._in_use:
+            self._in_use.wait()
+            self._in_use = writer
+        writer.send(values)
+
+
+def _drain(producer: Producer) -> None:
+    """`flush` ends all lingering, so it comes only once the full requests have gone."""
+    while len(producer) > BULK_MESSAGES and producer.poll(0.01):
+        pass
+    producer.flush()
 
 
 def write_batches(

@@ -18,7 +18,7 @@ from flowwarden.kafka.checkpoint import OutputRecord
 from flowwarden.kafka.dead_letters import SCORED, DeadLetterWriter, decode_scored, encode_scored
 from flowwarden.kafka.fetching import Batch, MessageTable
 from flowwarden.kafka.handler import Assignment, HandlerBroken
-from flowwarden.kafka.writer import TopicWriter
+from flowwarden.kafka.writer import AdaptiveWriter
 from flowwarden.scoring.alerts import AlertWriter
 from flowwarden.scoring.rows import ScoredRows
 from flowwarden.scoring.serving import ServedModels
@@ -59,9 +59,9 @@ class ScoringHandler:
     def __init__(self, settings: Settings, serving: Callable[[], ServedModels]) -> None:
         self.filters: dict[str, AlertFilter] = {}  # applied in this order; the key names the stage in metrics
         self.observers = Observers(settings.group)
-        self._alerts = TopicWriter(settings, settings.alert_topic)
+        self._alerts = AdaptiveWriter(settings, settings.alert_topic)
         self._dead_letters = DeadLetterWriter(settings)
-        self.writers = [self._alerts, self._dead_letters]
+        self.writers = [*self._alerts.writers, self._dead_letters]
         self._settings = settings
         self._serving = serving
         self._writer = AlertWriter(settings)
@@ -185,7 +185,8 @@ class ScoringHandler:
     def _send(self, scored: ScoredMessages, serving: ServedModels) -> None:
         if scored.flows.height:  # first: if an observer raises, no alert has gone out
             self.observers.add(scored.flows, scored.verdicts.attack, serving)
-        self._alerts.send(scored.alerts)
+        if scored.alerts:
+            self._alerts.send(scored.alerts)
         if self._shortlists(serving):
             self._candidates.add(scored.messages, scored.flows, scored.verdicts, serving)
         if scored.rejected:
