@@ -5,15 +5,20 @@ fetches, whole batches go on a channel, and a batch counts as handled only once 
 """
 
 import asyncio
+import queue
 import threading
-from collections.abc import AsyncIterable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
+from typing import cast
 
 import faust
 
 from flowwarden.kafka.fetching import Batch
 from flowwarden.kafka.group_reader import GroupReader
 from flowwarden.settings import Settings
+
+Outcomes = queue.SimpleQueue[Exception | None]
+Inbox = asyncio.Queue[tuple[Batch, Outcomes]]
 
 
 class _App(faust.App):
@@ -34,38 +39,46 @@ class Agents:
 
     def __init__(self, settings: Settings, readers: Sequence[GroupReader]) -> None:
         self._app = _App(settings.group)
-        self._channels = {reader: self._add_agent(reader) for reader in readers}
+        self._inboxes = {reader: self._add_agent(reader) for reader in readers}
 
     async def start(self) -> None:
         await self._app.start()
         self._app.flow_control.resume()
-        for reader in self._channels:
+        for reader in self._inboxes:
             reader.open()
 
     async def run(self, stopping: threading.Event) -> None:
         """Feed the agents until `stopping` is set, then commit and leave the groups. An error commits nothing."""
-        await asyncio.gather(*(_feed(reader, channel, stopping) for reader, channel in self._channels.items()))
+        loop = asyncio.get_running_loop()
+        feeding = [
+            loop.run_in_executor(ThreadPoolExecutor(1, reader.group), _feed, reader, await inbox, loop, stopping)
+            for reader, inbox in self._inboxes.items()
+        ]
+        await asyncio.gather(*feeding)
 
-    def _add_agent(self, reader: GroupReader) -> faust.Channel:
-        async def handle_batches(batches: AsyncIterable[tuple[Batch, asyncio.Future[None]]]) -> None:
-            async for batch, handled in batches:
+    def _add_agent(self, reader: GroupReader) -> asyncio.Future[Inbox]:
+        """Once the agent runs, the result is the queue of its channel."""
+        inbox = asyncio.get_running_loop().create_future()
+
+        async def handle_batches(batches: faust.StreamT[tuple[Batch, Outcomes]]) -> None:
+            inbox.set_result(cast(faust.Channel, batches.channel).queue)
+            async for batch, outcomes in batches:
                 try:
                     reader.handle(batch)
-                    handled.set_result(None)
+                    outcomes.put(None)
                 except Exception as error:  # Faust would restart the agent and carry on without this batch
-                    handled.set_exception(error)
+                    outcomes.put(error)
 
-        channel = self._app.channel()
-        self._app.agent(channel, name=reader.group)(handle_batches)
-        return channel
+        self._app.agent(self._app.channel(), name=reader.group)(handle_batches)
+        return inbox
 
 
-async def _feed(reader: GroupReader, channel: faust.Channel, stopping: threading.Event) -> None:
-    loop = asyncio.get_running_loop()
-    thread = ThreadPoolExecutor(1, reader.group)
+def _feed(reader: GroupReader, inbox: Inbox, loop: asyncio.AbstractEventLoop, stopping: threading.Event) -> None:
+    """It has a thread to itself, since fetching and committing block, and wakes the event loop only for a batch."""
+    outcomes = Outcomes()
     while not stopping.is_set():
-        if batch := await loop.run_in_executor(thread, reader.next_batch):
-            handled = loop.create_future()
-            await channel.put((batch, handled))
-            await handled
-    await loop.run_in_executor(thread, reader.close)
+        if batch := reader.next_batch():
+            loop.call_soon_threadsafe(inbox.put_nowait, (batch, outcomes))
+            if error := outcomes.get():
+                raise error
+    reader.close()
