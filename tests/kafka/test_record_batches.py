@@ -4,9 +4,10 @@ import itertools
 import struct
 from uuid import UUID
 
+import numpy as np
 import pytest
 from crc32c import crc32c
-from hypothesis import given, settings
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 from kafka.protocol.consumer import FetchRequest
 from kafka.record.default_records import DefaultRecordBatchBuilder
@@ -15,7 +16,8 @@ from flowwarden.kafka.fetching import Cursor, Message, unpacking
 from flowwarden.kafka.fetching.arena import Arena
 from flowwarden.kafka.fetching.record_batches import BatchQueue
 from flowwarden.kafka.fetching.requests import FETCH_VERSION, fetch_request
-from flowwarden.kafka.fetching.responses import PartitionData
+from flowwarden.kafka.fetching.responses import PartitionData, read_response
+from testkit.fuzzing.targets.kafka_responses import response
 
 ARENA = Arena()
 PLACE = ("flows", 3)
@@ -114,7 +116,34 @@ def test_a_fetch_request_is_what_kafka_python_would_send(count):
     limits = {"max_wait_ms": 20, "min_bytes": 3, "max_bytes": 50, "isolation_level": 1}
     theirs = FetchRequest(version=FETCH_VERSION, topics=topics, **limits)
     theirs.with_header(client_id="wörker")
+    cursors = [(topic_id.bytes, *rest) for topic_id, *rest in cursors]
     assert fetch_request("wörker", 0.02, 3, 50, 9, cursors) == theirs.encode(header=True, framed=True)
+
+
+offsets = st.integers(0, 2**63 - 1)
+# A partition's number, error, end, aborted transactions, records and diverging epoch.
+answers = st.tuples(
+    st.integers(0, 2**31 - 1),
+    st.integers(-1, 200),
+    offsets,
+    st.none() | st.lists(st.tuples(offsets, offsets), max_size=3),
+    blobs,
+    st.none() | st.builds(Cursor, offsets, st.integers(0, 2**31 - 1)),
+)
+topics = st.lists(st.tuples(st.uuids(), st.lists(answers, max_size=3)), max_size=3)
+
+
+@given(topics)
+@example([(UUID(int=1), [(n, 0, n, [(n, 1)], b"a", None) for n in range(200)])])
+def test_a_response_is_read_as_kafka_python_wrote_it(topics):
+    data = b"before" + response(*topics)
+    found = read_response(np.frombuffer(bytearray(data), np.uint8), len(b"before"), len(data))
+    assert (found.throttled, found.error) == (0.25, 7)
+    assert [it._replace(records=data[it.records]) for it in found.partitions] == [
+        (name.bytes, number, error, end, list(map(list, aborted or ())), records or b"", cursor)
+        for name, parts in topics
+        for number, error, end, aborted, records, cursor in parts
+    ]
 
 
 @pytest.mark.parametrize("codec", [0, 4])

@@ -10,6 +10,7 @@ import uuid
 from contextlib import closing
 
 import click
+import numpy as np
 import psutil
 import pytest
 import redis
@@ -196,8 +197,8 @@ def fetch_nothing(settings):
     host, port = settings.kafka[0].split(":")
     with closing(Connection(settings, host, int(port))) as connection:
         connection.send(FetchRequest(version=FETCH_VERSION, max_wait_ms=0, min_bytes=0, topics=[]))
-        connection.receive_into(room := memoryview(bytearray(1000)))
-        return read_response(room, 0)
+        room = np.zeros(1000, np.uint8)
+        return read_response(room, 0, connection.receive_into(room.data))
 
 
 KAFKA_MISTAKES = {

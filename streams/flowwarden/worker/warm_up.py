@@ -2,7 +2,6 @@
 
 import json
 import time
-from uuid import UUID
 
 import numpy as np
 import polars as pl
@@ -20,7 +19,7 @@ from flowwarden.kafka.dead_letters import SCORED
 from flowwarden.kafka.fetching import MessageTable
 from flowwarden.kafka.fetching.arena import Arena
 from flowwarden.kafka.fetching.record_batches import BatchQueue
-from flowwarden.kafka.fetching.responses import PartitionData
+from flowwarden.kafka.fetching.responses import PartitionData, read_response
 from flowwarden.kafka.fetching.unpacking import unpack
 from flowwarden.names.geoip import compile_search
 from flowwarden.scoring.alerts import AlertWriter
@@ -75,6 +74,7 @@ def _fetched(values: list[bytes]) -> MessageTable:
     for offset, value in enumerate(values):
         builder.append(offset, None, None, value, [("any", None)])
     arena, queue, batch = Arena(), BatchQueue([("flows", 0)]), builder.build()
+    read_response(arena.bytes, 0, 13)  # zeros are an answer with no topic
     arena.bytes[: len(batch)] = np.frombuffer(batch, np.uint8)
-    queue.add(arena.bytes, ("flows", 0), PartitionData(UUID(int=0), 0, 0, len(values), [], slice(0, len(batch))), 0)
+    queue.add(arena.bytes, ("flows", 0), PartitionData(b"", 0, 0, len(values), [], slice(0, len(batch))), 0)
     return unpack(arena, queue, len(values), len(batch)).messages

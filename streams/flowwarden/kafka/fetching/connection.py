@@ -73,8 +73,10 @@ class Connection:
         return size
 
     def _fill(self, room: memoryview) -> None:
+        is_large = len(room) > _WAKE_BYTES
         while room:
-            self._wake_at(min(len(room) - _TLS_BUFFER_BYTES, _WAKE_BYTES))
+            if is_large:
+                self._wake_at(min(len(room) - _TLS_BUFFER_BYTES, _WAKE_BYTES))
             if not (count := self._socket.recv_into(room)):
                 raise ConnectionError("the broker closed the connection")
             room = room[count:]

@@ -36,8 +36,8 @@ class NativeFetcher:
             raise FetcherUnsupported("the brokers give their topics no ids")
         self._settings = settings
         self._cursors = dict(cursors)  # to fetch from next
-        self._topic_ids = topic_ids
-        self._topic_names = {topic_id: name for name, topic_id in topic_ids.items()}
+        self._topic_ids = {name: topic_id.bytes for name, topic_id in topic_ids.items()}
+        self._topic_names = {topic_id: name for name, topic_id in self._topic_ids.items()}
         self._ends: dict[Partition, int] = {}
         self._leaders = Leaders(settings, list(cursors))
         self._arena = Arena()
@@ -63,7 +63,7 @@ class NativeFetcher:
             try:
                 if leader.connection.fileno() in ready:
                     start, used = used, used + leader.connection.receive_into(self._arena.view[used:FETCHED_BYTES])
-                    self._take_response(leader, start)
+                    self._take_response(leader, start, used)
                 elif leader.due and time.monotonic() > leader.due:
                     raise TimeoutError("no answer")
             except (OSError, errors.KafkaError, KafkaException) as error:
@@ -96,23 +96,27 @@ class NativeFetcher:
             except OSError as error:
                 self._leaders.drop(leader, error)
 
-    def _take_response(self, leader: Leader, start: int) -> None:
-        response = read_response(self._arena.view, start)
+    def _take_response(self, leader: Leader, start: int, stop: int) -> None:
+        response = read_response(self._arena.bytes, start, stop)
         if response.error:
             raise errors.for_code(response.error)()
         leader.due, leader.answered, leader.busy, leader.throttled = None, True, False, response.throttled
         for fetched in response.partitions:
-            partition, error = (self._topic_names[fetched.topic_id], fetched.number), errors.for_code(fetched.error)
-            if issubclass(error, errors.AuthorizationError):
-                raise UserError(f"Kafka will not let us read {partition[0]}: {error.message}")
-            if fetched.error in _WRONG_TOPIC_ID:
-                raise TopicRecreated(partition[0])
-            if error is errors.OffsetOutOfRangeError:
-                self._leave_gap(leader, partition)
-            elif fetched.error:
-                self._leaders.pause(leader, partition, error.__name__)
+            partition = self._topic_names[fetched.topic_id], fetched.number
+            if fetched.error:
+                self._take_error(leader, partition, fetched.error)
             else:
                 self._take_records(leader, partition, fetched)
+
+    def _take_error(self, leader: Leader, partition: Partition, code: int) -> None:
+        if issubclass(error := errors.for_code(code), errors.AuthorizationError):
+            raise UserError(f"Kafka will not let us read {partition[0]}: {error.message}")
+        if code in _WRONG_TOPIC_ID:
+            raise TopicRecreated(partition[0])
+        if error is errors.OffsetOutOfRangeError:
+            self._leave_gap(leader, partition)
+        else:
+            self._leaders.pause(leader, partition, error.__name__)
 
     def _take_records(self, leader: Leader, partition: Partition, fetched: PartitionData) -> None:
         wanted = self._cursors[partition].offset

@@ -1,12 +1,16 @@
 """Splits a partition's fetched bytes into the record batches that producers wrote, and checks each one's CRC."""
 
+from collections.abc import Sequence
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from crc32c import crc32c
+from fastcrc.crc32 import iscsi as crc32c
 from numpy.typing import NDArray
 
 from flowwarden.bytewise import Bytes, byte_at, loop
+from flowwarden.formats.numbers import Positions
+from flowwarden.kafka.fetching.integers import fixed_integer
 from flowwarden.kafka.fetching.messages import NO_EPOCH, Cursor, Partition
 from flowwarden.kafka.fetching.responses import PartitionData
 
@@ -20,7 +24,7 @@ RECORD_BATCH = np.dtype([(name, np.int64) for name in (
     "end",  # the offset to read next
     "start", "stop",  # its place in the buffer
     "records",  # none in a transaction's marker, or if they were aborted
-    "epoch", "attributes", "timestamp", "producer", "crc", "damaged",
+    "epoch", "attributes", "timestamp", "producer", "damaged",
 )])
 # fmt: on
 CODEC, _TRANSACTIONAL, _CONTROL = 0x07, 0x10, 0x20  # in the attributes
@@ -39,6 +43,7 @@ class BatchQueue:
         self.partitions = partitions
         self._places = {partition: place for place, partition in enumerate(partitions)}
         self._batches = np.zeros(256, RECORD_BATCH)
+        self._edges = np.zeros(257, np.int64)  # of the batches that `add` is looking at
         self._head = self._tail = 0
 
     def __len__(self) -> int:
@@ -58,12 +63,12 @@ class BatchQueue:
         start, stop = fetched.records.start, fetched.records.stop
         if start == stop:
             return None
-        while (count := _find_frames(data, start, stop, self._batches[self._tail :])) < 0:
+        while (count := _find_frames(data, start, stop, self._edges, len(self._batches) - self._tail)) < 0:
             self._grow()
-        batches, view = self._batches[self._tail : self._tail + count], data.data
-        spans = zip(batches["start"].tolist(), batches["stop"].tolist(), strict=True)
-        batches["crc"] = [crc32c(view[begin + _ATTRIBUTES : end]) for begin, end in spans]
-        count, end, epoch, codec = _read_headers(data, stop, batches, self._places[partition], wanted, fetched.end)
+        batches, view, edges = self._batches[self._tail :], data.data, self._edges[: count + 1].tolist()
+        crcs = np.array([crc32c(view[begin + _ATTRIBUTES : end]) for begin, end in pairwise(edges)], np.int64)
+        place = self._places[partition]
+        count, end, epoch, codec = _read_headers(data, stop, self._edges, crcs, batches, place, wanted, fetched.end)
         if fetched.aborted:
             _empty_aborted(batches[:count], fetched.aborted)
         self._tail += count
@@ -79,48 +84,48 @@ class BatchQueue:
 
     def _grow(self) -> None:
         self._batches = np.resize(self._batches, 2 * len(self._batches))
-
-
-def _number(data: Bytes, at: int, size: int) -> int:
-    """Signed, with its highest byte first."""
-    number = (byte_at(data, at) ^ 128) - 128
-    for place in range(1, size):
-        number = number << 8 | byte_at(data, at + place)
-    return number
+        self._edges = np.zeros(len(self._batches) + 1, np.int64)
 
 
 @loop
-def _find_frames(data: Bytes, start: int, stop: int, batches: RecordBatches) -> int:
-    """Fills in where each whole batch lies, and returns how many there are; or -1 if `batches` is too short."""
-    count = 0
+def _find_frames(data: Bytes, start: int, stop: int, edges: Positions, most: int) -> int:
+    """Notes where each whole batch begins and the last ends. Returns how many there are, or -1 if over `most`."""
+    count, edges[0] = 0, start
     while start + _FRAME_BYTES <= stop:
-        following = start + _FRAME_BYTES + max(_number(data, start + _SIZE, 4), 0)
+        following = start + _FRAME_BYTES + max(fixed_integer(data, start + _SIZE, 4), 0)
         if following > stop:  # it was cut off at the size that we asked for
             break
-        if count == len(batches):
+        if count == most:
             return -1
-        batches[count]["start"], batches[count]["stop"] = start, following
+        edges[count + 1] = following
         start, count = following, count + 1
     return count
 
 
 @loop
 def _read_headers(
-    data: Bytes, stop: int, batches: RecordBatches, partition: int, wanted: int, log_end: int
+    data: Bytes,
+    stop: int,
+    edges: Positions,
+    crcs: Positions,
+    batches: RecordBatches,
+    partition: int,
+    wanted: int,
+    log_end: int,
 ) -> tuple[int, int, int, int]:
-    """Keeps, at the front, the batches that end after `wanted`. Returns their count, and the last one's end, epoch
+    """Fills `batches` with those that end after `wanted`. Returns their count, and the last one's end, epoch
     and codec.
     """
     kept, previous_end, epoch, codec = 0, -1, NO_EPOCH, 0
-    for at in range(len(batches)):
-        batch = batches[at]
-        start, following = batch["start"], batch["stop"]
-        base = _number(data, start, 8)
-        next_base = _number(data, following, 8) if following + _FRAME_BYTES <= stop else -1
+    for at in range(len(crcs)):
+        batch, start, following = batches[kept], edges[at], edges[at + 1]
+        batch["start"], batch["stop"] = start, following
+        base = fixed_integer(data, start, 8)
+        next_base = fixed_integer(data, following, 8) if following + _FRAME_BYTES <= stop else -1
         length = records = 1
         if known := following - start >= HEADER_BYTES and byte_at(data, start + _FORMAT) == _KNOWN_FORMAT:
-            length, records = _number(data, start + _LAST_DELTA, 4) + 1, _number(data, start + _COUNT, 4)
-        if known and _number(data, start + _CRC, 4) & 0xFFFFFFFF == batch["crc"]:
+            length, records = fixed_integer(data, start + _LAST_DELTA, 4) + 1, fixed_integer(data, start + _COUNT, 4)
+        if known and fixed_integer(data, start + _CRC, 4) & 0xFFFFFFFF == crcs[at]:
             base = _checked_base(base, length, previous_end, next_base, wanted, log_end)
             previous_end = base + length
             _fill(batch, data, start, records)
@@ -135,7 +140,6 @@ def _read_headers(
         if previous_end > wanted:
             batch["partition"], batch["base"], batch["first"], batch["end"] = partition, base, wanted, previous_end
             wanted, epoch, codec = previous_end, batch["epoch"], batch["attributes"] & CODEC
-            batches[kept] = batch
             kept += 1
     return kept, wanted, epoch, codec
 
@@ -151,13 +155,16 @@ def _checked_base(base: int, length: int, previous_end: int, next_base: int, wan
 
 
 def _fill(batch: Any, data: Bytes, start: int, records: int) -> None:
-    batch["damaged"], batch["epoch"] = 0, _number(data, start + _EPOCH, 4)
-    batch["attributes"] = _number(data, start + _ATTRIBUTES, 2)
-    batch["timestamp"], batch["producer"] = _number(data, start + _TIMESTAMP, 8), _number(data, start + _PRODUCER, 8)
+    batch["damaged"], batch["epoch"] = 0, fixed_integer(data, start + _EPOCH, 4)
+    batch["attributes"] = fixed_integer(data, start + _ATTRIBUTES, 2)
+    batch["timestamp"], batch["producer"] = (
+        fixed_integer(data, start + _TIMESTAMP, 8),
+        fixed_integer(data, start + _PRODUCER, 8),
+    )
     batch["records"] = 0 if batch["attributes"] & _CONTROL else records
 
 
-def _empty_aborted(batches: RecordBatches, aborted: list[tuple[int, int]]) -> None:
+def _empty_aborted(batches: RecordBatches, aborted: Sequence[Sequence[int]]) -> None:
     """`aborted` has each such transaction's producer and first offset. The producer's next marker ends it."""
     coming, aborting = sorted(aborted, key=lambda transaction: -transaction[1]), set[int]()
     for at, (end, attributes, producer) in enumerate(batches[["end", "attributes", "producer"]].tolist()):

@@ -2,7 +2,6 @@
 
 import struct
 from collections.abc import Sequence
-from uuid import UUID
 
 from flowwarden.kafka.fetching.messages import Cursor
 
@@ -21,9 +20,9 @@ def fetch_request(
     min_bytes: int,
     max_bytes: int,
     partition_bytes: int,
-    cursors: Sequence[tuple[UUID, int, Cursor]],
+    cursors: Sequence[tuple[bytes, int, Cursor]],
 ) -> bytes:
-    """With the size in front. `cursors` has each partition's topic and number, in the order to fill the answer in."""
+    """With the size in front. `cursors` has each partition's topic id and number, in the order to answer in."""
     client, count = client_id.encode(), bytearray()
     remaining = len(cursors) + 1
     while remaining > 127:
@@ -34,7 +33,7 @@ def fetch_request(
         _LIMITS.pack(_NONE, round(wait * 1000), min_bytes, max_bytes, _READ_COMMITTED, 0, _NONE),
         bytes([*count, remaining]),
         *(
-            _PARTITION.pack(topic.bytes, 2, number, _NONE, max(offset, 0), epoch, _NONE, partition_bytes)
+            _PARTITION.pack(topic, 2, number, _NONE, max(offset, 0), epoch, _NONE, partition_bytes)
             for topic, number, (offset, epoch) in cursors
         ),
         _END,

@@ -10,10 +10,11 @@ import numpy as np
 from kafka.codec import snappy_decode
 from kafka.record.util import decode_varint
 
-from flowwarden.bytewise import Bytes, byte_at, loop
+from flowwarden.bytewise import Bytes, loop
 from flowwarden.formats.numbers import Positions
 from flowwarden.formats.packed import Packed
 from flowwarden.kafka.fetching.arena import FETCHED_BYTES, Arena
+from flowwarden.kafka.fetching.integers import varint
 from flowwarden.kafka.fetching.messages import Batch, Cursor, Headers, Message, MessageTable
 from flowwarden.kafka.fetching.record_batches import CODEC, HEADER_BYTES, BatchQueue, RecordBatches
 
@@ -158,14 +159,14 @@ def _find_in_batch(
     """The new count of records, or -1 unless the batch's records fill its span; and whether one has a header."""
     any_header = False
     for _ in range(batch["records"]):
-        length, at = _varint(data, at, stop)
+        length, at = varint(data, at, stop)
         if not 0 < length <= stop - at:
             return -1, False
         following = at + length
-        _, at = _varint(data, at + 1, following)  # past the attributes, the timestamp
-        delta, handle = _varint(data, at, following)
-        key_size, at = _varint(data, handle, following)
-        size, start = _varint(data, at + min(max(key_size, 0), length), following)
+        _, at = varint(data, at + 1, following)  # past the attributes, the timestamp
+        delta, handle = varint(data, at, following)
+        key_size, at = varint(data, handle, following)
+        size, start = varint(data, at + min(max(key_size, 0), length), following)
         end = start + min(max(size, 0), length)
         if end >= following:  # the count of headers must follow
             return -1, False
@@ -181,20 +182,9 @@ def _find_in_batch(
 @loop
 def _mark_first_header(data: Bytes, value_ends: Positions, name: Bytes, named: Any) -> None:
     for row in range(len(value_ends)):
-        count, at = _varint(data, value_ends[row], len(data))
-        size, at = _varint(data, at, len(data))
+        count, at = varint(data, value_ends[row], len(data))
+        size, at = varint(data, at, len(data))
         if count > 0 and size == len(name) <= len(data) - at:
             named[row] = True
             for place in range(size):
                 named[row] &= data[at + place] == name[place]
-
-
-def _varint(data: Bytes, at: int, stop: int) -> tuple[int, int]:
-    """A zigzag-coded number, and the position after it. One that runs into `stop` ends there."""
-    value = shift = 0
-    while at < stop:
-        byte = byte_at(data, at)
-        value, shift, at = value | (byte & 127) << min(shift, 56), shift + 7, at + 1
-        if byte < 128:
-            break
-    return value >> 1 ^ -(value & 1), at
