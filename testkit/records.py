@@ -3,6 +3,7 @@
 Every row becomes one record. A one-way exporter writes a row's forward direction, so give it `one_way(flows)`.
 """
 
+import json
 import re
 import socket
 from datetime import UTC, datetime
@@ -279,6 +280,24 @@ _TABLES = {
         "start=<start_s>; end=<end_s>; action=ACCEPT; log-status=OK",
     ),
 }
+_FILEBEAT = (
+    '{"@timestamp":"<end_iso>Z","@metadata":{"beat":"filebeat","type":"_doc","version":"8.15.0"},'
+    '"log":{"offset":<row>,"file":{"path":"/var/log/suricata/eve.json"}},"message":%s,"input":{"type":"filestream"},'
+    '"ecs":{"version":"8.0.0"},"host":{"name":"sensor"},"agent":{"name":"sensor","type":"filebeat","version":"8.15.0"}}'
+)
+_FORTIGATE = (
+    'date=2025-03-03 time=09:00:00 devname="edge" devid="FG100F0000000000" eventtime=<end_ns> tz="+0000" '
+    'logid="0000000013" type="traffic" subtype="forward" level="notice" vd="root" srcip=<src_ip> srcport=<src_port> '
+    'srcintf="port1" srcintfrole="lan" dstip=<dst_ip> dstport=<dst_port> dstintf="wan1" dstintfrole="wan" '
+    'srccountry="Reserved" dstcountry="Reserved" sessionid=<row> proto=<protocol> action="close" policyid=1 '
+    'policytype="policy" service="ALL" trandisp="noop" duration=<duration> sentbyte=<src_bytes> '
+    'rcvdbyte=<dst_bytes> sentpkt=<src_packets> rcvdpkt=<dst_packets> appcat="unscanned"'
+)
+# Records that must be taken out of something first.
+_WRAPPED = {
+    "suricata-filebeat": partial(_filled, _FILEBEAT % json.dumps(_JSON["suricata"])),
+    "fortigate-syslog": lambda flows: [b"<189>" + line for line in _filled(_FORTIGATE, flows)],
+}
 HEADERS = {name: header for name, (header, _) in _TABLES.items()}
 WRITERS = {
     **{name: partial(_filled, template) for name, template in _JSON.items()},
@@ -286,6 +305,7 @@ WRITERS = {
     "goflow2-v1-protobuf": partial(_protobuf, version=1),
     "flowwarden": lambda flows: flow_lines(flows).splitlines(),
     **{name: partial(_filled, template) for name, (_, template) in _TABLES.items()},
+    **_WRAPPED,
 }
 NEED_A_HEADER = ("pmacct-csv", "nfstream", "cicflowmeter")  # on a topic, the header setting
 ONE_WAY = ("goflow2", "pmacct", "nfdump", "aws-vpc")

@@ -38,7 +38,7 @@ def changed(message, chance):
     )
 
 
-@pytest.mark.parametrize("format", ["goflow2", "zeek-kafka", "suricata", "pmacct", "flowwarden"])
+@pytest.mark.parametrize("format", ["goflow2", "zeek-kafka", "suricata", "pmacct", "flowwarden", "suricata-filebeat"])
 def test_damaged_batches_come_to_the_same_with_and_without_the_scanner(format, monkeypatch):
     chance = random.Random(1)
     sound = records.messages(format, records.flows_for(format, 300))

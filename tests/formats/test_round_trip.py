@@ -15,6 +15,7 @@ NOT_WRITTEN = {
     "nfdump-csv": ["start"],  # whole seconds
     "cicflowmeter": ["start", "src_bytes", "dst_bytes"],  # and payload, which a made-up flow may have too little for
     "aws-vpc": ["start", "duration", "tcp_flags"],
+    "fortigate-syslog": ["tcp_flags", "icmp_type", "icmp_code"],
 }
 
 

@@ -21,12 +21,14 @@ from flowwarden.formats.packed import Packed
 from flowwarden.formats.protobuf import ProtobufReader, looks_like_protobuf, split_delimited
 from flowwarden.formats.results import BulkReader, Decoded, ResultBuilder, UnreadableError
 from flowwarden.formats.rows import SEPARATORS, Layout, Layouts
+from flowwarden.formats.shippers import EnvelopeReader, envelope_reader
 from flowwarden.settings.formats import FormatSettings
 
 MAX_ENVELOPES = 6
 MAX_RECORDS = 100_000  # in one message
 _MAX_FAILURES = 1000  # in one message, which is rejected whole, so that its other records need no look
 _MAX_READERS = 32  # each takes a pass over what is left of the batch
+_UNWRAPPERS = (log_lines.LogLineReader, EnvelopeReader)
 is_hex_dump = re.compile(rb"(?:[0-9a-f]{2}){0,3}080[1-4](?:[0-9a-f]{2}){8,}+\s*").fullmatch
 _is_json = re.compile(rb"\s*(\{|\[\s*(?![\w:.]+[ :\]]))").match
 _has_binary = re.compile(rb"[\x00-\x08\x0e-\x1f]").search
@@ -56,6 +58,7 @@ class Decoder:
         self.catalogue = Catalogue(settings, columns)
         self.converter = converter or Converter(settings)
         self.layouts = Layouts(self.catalogue, settings.header)
+        self.log_lines = log_lines.LogLineReader(self.layouts.of_row)
         self.kinds = json_objects.ObjectKinds(self.catalogue)
         self.formats = {format.name: format for format in self.catalogue.formats}
         self.protobuf = ProtobufReader(self.formats["goflow2"]) if "goflow2" in self.formats else None
@@ -73,7 +76,8 @@ class Decoder:
             batch.result.reject(message, 0, "too_deep", f"it is wrapped more than {MAX_ENVELOPES} times")
         batch.read_singles()
         if batch.taken:
-            self._recent = sorted(batch.taken, key=batch.taken.__getitem__, reverse=True)
+            # Readers of records come first, since they decline a message fastest.
+            self._recent = sorted(batch.taken, key=lambda it: (isinstance(it, _UNWRAPPERS), -batch.taken[it]))
         return batch.result.finish(self._nothing, postponed, in_order=rounds == 1)
 
 
@@ -88,6 +92,8 @@ class _Batch:
         self._rows: dict[Layout, list[tuple[bytes, int, int]]] = defaultdict(list)
         self._next_index: dict[int, int] = defaultdict(lambda: 1)
         self._failures: dict[int, int] = defaultdict(int)
+        # What the pieces of this layer held, with the message and the index of each.
+        self._inner: tuple[list[bytes], list[int], list[int]] = [], [], []
         self.is_inside = False  # past the messages themselves, at what they held
 
     def admit(self, messages: Sequence[bytes | None] | Packed) -> Pieces:
@@ -107,13 +113,11 @@ class _Batch:
 
     def read(self, pieces: Pieces, max_unpacked: int | None = None) -> tuple[Pieces, Positions]:
         """Read one layer. The results are what the pieces held inside, and the messages that were not reached."""
+        inner, messages, indexes = self._inner = [], [], []
         for reader in self._readers:
             pieces = self._run(reader, pieces)
-        if not pieces.data.size:
+        if not pieces.data.size and not inner:
             return pieces, pieces.message
-        inner: list[bytes] = []
-        messages: list[int] = []
-        indexes: list[int] = []
         at = size = 0
         while at < pieces.data.size and (max_unpacked is None or size <= max_unpacked):
             message, index = int(pieces.message[at]), int(pieces.index[at])
@@ -154,13 +158,20 @@ class _Batch:
             self.taken[reader] = self.taken.get(reader, 0) + taken
         return left
 
-    def _add(self, found: tuple[Records, Positions], pieces: Pieces) -> Pieces:
+    def _add(self, found: tuple[Records | list[bytes], Positions], pieces: Pieces) -> Pieces:
         """The result is the pieces that are left."""
         records, positions = found
-        if records.size == pieces.data.size:
+        if not len(positions):
+            return pieces
+        if isinstance(records, list):
+            inner, messages, indexes = self._inner
+            inner += records
+            messages += pieces.message[positions].tolist()
+            indexes += pieces.index[positions].tolist()
+        elif records.size == pieces.data.size:
             self.result.add(records, pieces.message, pieces.index)
             return _NO_PIECES
-        if records.size:
+        else:
             self.result.add(records, pieces.message[positions], pieces.index[positions])
         return pieces.take(np.delete(np.arange(pieces.data.size), positions))
 
@@ -224,6 +235,11 @@ class _Batch:
             record = kind.record(leaves)
             self._objects.setdefault(kind.format.name, (kind.format, []))[1].append((record, message, index))
             return []
+        # With more objects in it than are tried, the order of its keys could decide what it is.
+        is_plain = not kind.is_other and len(value) <= json_objects.MAX_WRAPPERS
+        reader = envelope_reader(leaves) if is_plain and len(self._readers) < _MAX_READERS else None
+        if reader and self._is_untried(reader):
+            return reader
         parts = [] if kind.is_other else envelopes.unwrap(value)
         if parts is None and not ("zeek" in self._decoder.formats and is_other_log(list(value))):
             raise UnreadableError("unknown_format", kind.explanation)
@@ -239,6 +255,8 @@ class _Batch:
             if self._is_untried(layout):
                 return layout
             raise UnreadableError("malformed", f"the row lacks {len(layout.header.names)} cells")
+        if self._is_untried(self._decoder.log_lines):
+            return self._decoder.log_lines
         if not rows or layouts.is_other(rows[0]):
             return self._skip("not_a_flow") if len(rows) <= 1 else rows
         if not layouts.of_row(rows[0]) and (layout := layouts.under(rows[0])):
@@ -249,8 +267,6 @@ class _Batch:
             return []
         if lines != [piece]:
             return rows
-        if record := log_lines.record_in(piece):
-            return [record]
         if log_lines.is_chatter(piece):
             return self._skip("not_a_flow")
         hint = "; rows without a header need the header setting" * (max(map(piece.count, SEPARATORS.encode())) > 2)

@@ -8,10 +8,9 @@ import msgspec
 
 from flowwarden.formats.json_objects import leaves
 from flowwarden.formats.results import UnreadableError
+from flowwarden.formats.shippers import TEXT_KEYS
 
 GZIP = b"\x1f\x8b"
-# Where Filebeat, Vector, CloudWatch, Fluent Bit and kcat put the original text.
-_TEXT_KEYS = ("message", "log", "payload", "value")
 
 _split_array = msgspec.json.Decoder(list[msgspec.Raw]).decode
 _split_values = msgspec.json.Decoder(msgspec.Raw).decode_lines
@@ -72,7 +71,7 @@ def azure_rows(value: Any, mac: object = "", depth: int = 0) -> Iterator[bytes]:
 
 
 def _text(value: Mapping[str, Any]) -> bytes | None:
-    for key in _TEXT_KEYS:
+    for key in TEXT_KEYS:
         if type(text := value.get(key)) is str:
             return text.encode()
     return None

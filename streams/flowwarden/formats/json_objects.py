@@ -11,6 +11,7 @@ from flowwarden.formats.declaration import Format
 from flowwarden.formats.json_shapes import ANYTHING, SCALAR, JsonShape, Path
 from flowwarden.formats.results import UnreadableError
 
+MAX_WRAPPERS = 32  # of the objects in a message, those that are tried as a record
 _MAX_KEY_DEPTH = 4
 _MAX_CACHED_BYTES = 8192  # of a message whose keys are cached
 
@@ -58,7 +59,7 @@ class ObjectKinds:
 
     def _find(self, paths: tuple[Path, ...]) -> ObjectKind:
         # A shipper, or Zeek's Kafka plugin, may put the record under a key.
-        wrappers = list(dict.fromkeys(path[:1] for path in paths if len(path) > 1))[:8]
+        wrappers = list(dict.fromkeys(path[:1] for path in paths if len(path) > 1))[:MAX_WRAPPERS]
         is_other = False
         for wrapper in ((), *wrappers):
             inside = [path for path in paths if path[: len(wrapper)] == wrapper]

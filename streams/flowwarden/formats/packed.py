@@ -1,17 +1,18 @@
 """Messages in one buffer, as compiled loops read them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from itertools import repeat
 from mmap import mmap
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 
-from flowwarden.bytewise import BLOCK, Bytes, bytes_equal, first_bits, loop, lowest_bit
+from flowwarden.bytewise import BLOCK, Bytes, byte_at, bytes_between, bytes_equal, first_bits, loop, lowest_bit
 from flowwarden.formats.cells import SLACK, Heap
-from flowwarden.formats.numbers import Positions
+from flowwarden.formats.numbers import Mask, Positions
 
 PADDING = bytes(SLACK)
-LINE_FEED = ord("\n")
+LINE_FEED, _RETURN, _TAB, _SPACE = b"\n\r\t "
 
 
 class Packed(NamedTuple):
@@ -47,6 +48,20 @@ class Packed(NamedTuple):
         buffer = self.buffer
         return [buffer[start:end] for start, end in zip(self.starts.tolist(), self.ends.tolist(), strict=True)]
 
+    def first_bytes(self) -> Bytes:
+        return np.frombuffer(self.buffer, np.uint8).take(self.starts)
+
+    def single_lines(self) -> tuple["Packed", Mask]:
+        """The messages without their line ends, and which of them then have no control character but tabs."""
+        text, starts, ends = self.arrays()
+        _find_single_lines(text, starts, ends, is_single := np.empty(self.size, np.bool_))
+        return Packed(self.buffer, starts, ends), is_single
+
+    def matching(self, match: Callable[[Any, int, int], object]) -> Mask:
+        """Which messages a compiled pattern's `match` takes."""
+        found = map(match, repeat(self.buffer), self.starts.tolist(), self.ends.tolist())
+        return np.fromiter(map(bool, found), np.bool_, self.size)
+
     def take(self, positions: Positions | slice) -> "Packed":
         return Packed(self.buffer, self.starts[positions], self.ends[positions])
 
@@ -66,6 +81,18 @@ def message_at(text: Bytes, starts: Positions, ends: Positions, message: int) ->
     if not 0 <= start <= end <= len(text) - SLACK:
         raise IndexError("a message lies outside its buffer, or no padding follows it")
     return start, end
+
+
+@loop
+def _find_single_lines(text: Bytes, starts: Positions, ends: Positions, is_single: Mask) -> None:
+    for message in range(len(starts)):
+        start, end = message_at(text, starts, ends, message)
+        while start < end and (byte_at(text, end - 1) == LINE_FEED or byte_at(text, end - 1) == _RETURN):
+            end -= 1
+        control = 0
+        for at in range(start, end, BLOCK):
+            control |= first_bits(bytes_between(text, at, 0, _SPACE - 1) & ~bytes_equal(text, at, _TAB), end - at)
+        ends[message], is_single[message] = end, not control
 
 
 @loop

@@ -42,8 +42,8 @@ class Decoded:
 class BulkReader(Protocol):
     """Reads all the messages of one kind out of a batch. No message suits two readers."""
 
-    def read(self, pieces: Packed) -> tuple[Records, Positions]:
-        """Records, with the position in `pieces` of each."""
+    def read(self, pieces: Packed) -> tuple[Records | list[bytes], Positions]:
+        """Records, or else one piece that each message held; with the position in `pieces` of each."""
         ...
 
 

@@ -19,7 +19,7 @@ from flowwarden.formats.cells import RAW, TEXT, Cells, cell_at
 from flowwarden.formats.numbers import MINUS, Positions
 from flowwarden.formats.packed import message_at
 
-_QUOTE, _SPACE, _TAB = b'" \t'
+_QUOTE, _SPACE = b'" '
 
 
 class RowRules(NamedTuple):
@@ -27,7 +27,6 @@ class RowRules(NamedTuple):
     width: int
     most_cells: int  # or 0, if rows have no further cells
     must_close_quotes: bool
-    must_be_printable: bool
 
 
 @loop
@@ -48,9 +47,9 @@ def scan_rows(
     rows = used = unclosed = 0
     for line in range(len(starts)):
         at, end = message_at(text, starts, ends, line)
-        quotes, is_ascii, has_control = _survey(text, at, end)
+        quotes, is_ascii = _survey(text, at, end)
         unclosed += quotes & 1
-        if (rules.must_close_quotes and quotes & 1) or (rules.must_be_printable and has_control):
+        if rules.must_close_quotes and quotes & 1:
             continue
         after = _split(text, at, end, rules, wanted, quotes > 0 and not quotes & 1, is_ascii, heap, used, cells, rows)
         if after >= 0:
@@ -58,14 +57,13 @@ def scan_rows(
     return rows, used, unclosed
 
 
-def _survey(text: Bytes, start: int, end: int) -> tuple[int, bool, bool]:
-    quotes = beyond_ascii = control = 0
+def _survey(text: Bytes, start: int, end: int) -> tuple[int, bool]:
+    quotes = beyond_ascii = 0
     for at in range(start, end, BLOCK):
         inside = first_bits(-1, end - at)
         quotes += bit_count(bytes_equal(text, at, _QUOTE) & inside)
         beyond_ascii |= bytes_between(text, at, 128, 255) & inside
-        control |= bytes_between(text, at, 0, _SPACE - 1) & ~bytes_equal(text, at, _TAB) & inside
-    return quotes, beyond_ascii == 0, control != 0
+    return quotes, beyond_ascii == 0
 
 
 def _split(

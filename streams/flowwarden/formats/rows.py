@@ -4,7 +4,6 @@ import csv
 import re
 from collections.abc import Iterator
 from functools import lru_cache
-from itertools import repeat
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +24,6 @@ _CONTROL = re.compile(rb"[\x00-\x08\n-\x1f]")
 # A comment, or a row of totals. A spreadsheet's #N/A or #DIV/0! is a value.
 is_remark = re.compile(rb'#(?!N/A|[A-Z/0]+[!?])|"?(?i:(grand |sub)?totals?):?"?[\s,;|]').match
 _MAY_BE_TOTAL = np.isin(np.arange(256), list(b'"TOGRSUtogrsu'))
-_IS_LINE_END = np.isin(np.arange(256), list(b"\r\n"))
 _MAX_HEADER_BYTES = 65536
 _MAX_CELL_LINES = 20
 
@@ -80,7 +78,7 @@ class Layout:
 
     def __init__(self, header: Header, match: FormatMatch, pattern: bytes = b"", takes_digits: bool = False) -> None:
         self.header, self.match, self._takes_digits = header, match, takes_digits
-        self._starts_row = re.compile(pattern).match
+        self.pattern, self._starts_row = pattern, re.compile(pattern).match
         places = sorted(set(match.positions.values()))
         self._wanted = np.array([*places, -1], np.int64)
         self._columns = {key: places.index(place) for key, place in match.positions.items()}
@@ -92,20 +90,16 @@ class Layout:
         return not _CONTROL.search(line.rstrip(b"\r\n"))
 
     def read(self, pieces: Packed) -> tuple[Records, Positions]:
-        text, starts, ends = pieces.arrays()
-        for at in np.flatnonzero(_IS_LINE_END.take(text.take(ends - 1))).tolist():
-            ends[at] = starts[at] + len(pieces.message(at).rstrip(b"\r\n"))
-        fits = (text.take(starts) - ord("0") <= 9) & self._takes_digits
-        matches = map(self._starts_row, repeat(pieces.buffer), starts[~fits].tolist(), ends[~fits].tolist())
-        fits[~fits] = np.fromiter(map(bool, matches), bool)
-        positions = np.flatnonzero(fits)
-        rows = Packed(pieces.buffer, starts[positions], ends[positions])
-        records, lines = self.read_rows(rows, is_bare=True)
-        return records, positions[lines]
+        lines, is_single = pieces.single_lines()
+        fits = is_single & (lines.first_bytes() - ord("0") <= 9) & self._takes_digits
+        unsure = lines.take(rest := np.flatnonzero(is_single & ~fits))
+        fits[rest] = unsure.matching(self._starts_row)
+        records, rows = self.read_rows(lines.take(positions := np.flatnonzero(fits)))
+        return records, positions[rows]
 
-    def read_rows(self, rows: Packed, is_bare: bool = False) -> tuple[Records, Positions]:
-        """Each row stands alone: an open quote ends with its row. One that came with no header must be printable."""
-        records, positions, _ = self._scan(self._tabbed(rows), must_close_quotes=True, must_be_printable=is_bare)
+    def read_rows(self, rows: Packed) -> tuple[Records, Positions]:
+        """Each row stands alone: an open quote ends with its row."""
+        records, positions, _ = self._scan(self._tabbed(rows), must_close_quotes=True)
         return records, positions
 
     def split(self, lines: Packed) -> tuple[Records, Positions, Packed]:
@@ -122,16 +116,14 @@ class Layout:
     def _tabbed(self, lines: Packed) -> Packed:
         return Packed.of([it.replace(b"   ", b"\t") for it in lines.messages()]) if self.header.spaced_labels else lines
 
-    def _scan(
-        self, lines: Packed, must_close_quotes: bool = False, must_be_printable: bool = False
-    ) -> tuple[Records, Positions, int]:
+    def _scan(self, lines: Packed, must_close_quotes: bool = False) -> tuple[Records, Positions, int]:
         header, (text, starts, ends) = self.header, lines.arrays()
         first, second = text.take(starts), text.take(starts + 1)
         for at in np.flatnonzero((first == _COMMENT) | _MAY_BE_TOTAL.take(first) & _MAY_BE_TOTAL.take(second)).tolist():
             if is_remark(lines.message(at) + b"\n"):
                 ends[at] = starts[at]
         most_cells = header.cells[-1] if header.cells else 0
-        rules = RowRules(ord(header.separator), len(header.names), most_cells, must_close_quotes, must_be_printable)
+        rules = RowRules(ord(header.separator), len(header.names), most_cells, must_close_quotes)
         heap, cells, taken = lines.heap(), cell_table(len(self._wanted) - 1, lines.size), np.empty(lines.size, np.int64)
         rows, heap.used, unclosed = scan_rows(text, starts, ends, rules, self._wanted, heap.bytes, cells, taken)
         columns = {key: Column(heap, cells[at, :rows]) for key, at in self._columns.items()}
@@ -156,6 +148,7 @@ class Layouts:
         self.stated = self._stated(stated_header.encode()) if stated_header else None
         if self.stated:
             self.bare = [self.stated]
+        self._may_be_row = re.compile(b"|".join(b"(?:%b)" % layout.pattern for layout in self.bare)).match
 
     def under(self, line: bytes) -> Layout | None:
         """The layout that this line is the header of."""
@@ -163,7 +156,7 @@ class Layouts:
         return self._under(line) if could_be else None
 
     def of_row(self, line: bytes) -> Layout | None:
-        return next((layout for layout in self.bare if layout.is_row(line)), None)
+        return next((it for it in self.bare if it.is_row(line)), None) if self._may_be_row(line) else None
 
     def is_other(self, line: bytes) -> bool:
         return any(pattern.match(line) for pattern in self._others)
