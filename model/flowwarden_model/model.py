@@ -3,7 +3,6 @@
 import copy
 import hashlib
 import os
-import uuid
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -22,6 +21,7 @@ from flowwarden_model.model_file import FORMAT, MAX_BYTES, Description, Tensors,
 from flowwarden_model.network.devices import place
 from flowwarden_model.network.folded import FoldedNetwork, attack_scores
 from flowwarden_model.recipes import ChannelRecipe, FlowRecipe, Recipe, Usual
+from flowwarden_model.saving import replace_file
 from flowwarden_model.tables.labels import BENIGN, MAX_CLASSES
 
 __all__ = ["BENIGN", "Model", "ModelError", "Verdicts"]
@@ -165,12 +165,7 @@ class Model:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Replace `path` in one step, so that no reader sees half a model."""
-        partial = Path(f"{path}.{uuid.uuid4().hex[:8]}.partial")
-        try:
-            partial.write_bytes(self.to_bytes())
-            partial.replace(path)
-        finally:
-            partial.unlink(missing_ok=True)
+        replace_file(path, self.to_bytes())
 
     @classmethod
     def load(cls, path: str | os.PathLike[str]) -> Self:

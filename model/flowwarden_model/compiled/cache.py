@@ -9,7 +9,6 @@ import hashlib
 import os
 import pickle
 import sys
-import uuid
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -19,6 +18,8 @@ from numba.core.caching import NullCache
 from numba.core.compiler import CompileResult
 from numba.core.runtime import rtsys
 from numba.core.serialize import dumps
+
+from flowwarden_model.saving import replace_file
 
 # Both are read, and the first that can be written to is. Each holds code that we run, so neither is shared by users.
 FOLDERS = (
@@ -49,12 +50,7 @@ class MachineCodeCache(NullCache):
         for folder in FOLDERS:
             with contextlib.suppress(OSError):
                 folder.mkdir(parents=True, exist_ok=True)
-                partial = folder / f"{uuid.uuid4().hex}.partial"
-                try:
-                    partial.write_bytes(content)
-                    partial.replace(folder / name)
-                finally:
-                    partial.unlink(missing_ok=True)
+                replace_file(folder / name, content)
                 return
 
     def _file_name(self, signature: Any, codegen: Any) -> str:
