@@ -105,6 +105,10 @@ _TERMS = {
     **{f"{side}_ipv6": _by_family(pl.lit("::"), c(f"{side}_ip")) for side in ("src", "dst")},
     **{name: (_FLAGS & bit) // bit for name, bit in (("fin", 1), ("syn", 2), ("rst", 4), ("psh", 8), ("ack", 16))},
     "row": pl.int_range(pl.len()),
+    **{name: c(end).hash(0) % 48 for name, end in (("in_if", "src_ip"), ("out_if", "dst_ip"))},
+    **{f"{side}_as": c(f"{side}_ip").hash(1) % 65_000 for side in ("src", "dst")},
+    "tos": c("src_bytes") % 3 * 40,
+    "ttl": c("src_ip").hash(2) % 80 + 48,
     "datagram": pl.int_range(pl.len()) // 30,
     "uid": "C" + (pl.int_range(pl.len()) * 7919 + 10**16).cast(pl.String),
     "version": _by_family(4, 6),
@@ -172,6 +176,16 @@ _GOFLOW2_ROUTING = (
     '"observation_domain_id":0,"observation_point_id":0,"layer_stack":[],"layer_size":[],'
     '"ipv6_routing_header_addresses":[],"ipv6_routing_header_seg_left":0'
 )
+# From a router that fills in what a probe leaves at zero, so that ten fields which nobody reads vary too.
+_GOFLOW2_FROM_A_ROUTER = (
+    (_GOFLOW2 + _GOFLOW2_ROUTING)
+    .replace('"in_if":2,"out_if":3', '"in_if":<in_if>,"out_if":<out_if>')
+    .replace('"ip_tos":0', '"ip_tos":<tos>')
+    .replace('"ip_ttl":0', '"ip_ttl":<ttl>')
+    .replace('"src_as":0,"dst_as":0,"next_hop":""', '"src_as":<src_as>,"dst_as":<dst_as>,"next_hop":"10.9.0.<out_if>"')
+    .replace('"src_net":"0.0.0.0/0","dst_net":"0.0.0.0/0"', '"src_net":"<src_ip>/32","dst_net":"<dst_ip>/32"')
+    .replace('"bgp_next_hop":""', '"bgp_next_hop":"10.8.0.<out_if>"')
+)
 _ZEEK = (
     '{"ts":<start_epoch>,"uid":"<uid>","id.orig_h":"<src_ip>","id.orig_p":<src_port>,"id.resp_h":"<dst_ip>",'
     '"id.resp_p":<dst_port>,"proto":"<proto>","duration":<duration>,"orig_bytes":<src_payload>,'
@@ -181,6 +195,7 @@ _ZEEK = (
 )
 _JSON = {
     "goflow2": _GOFLOW2 + _GOFLOW2_ROUTING + "}",
+    "goflow2-router": _GOFLOW2_FROM_A_ROUTER + "}",
     "goflow2-short": _GOFLOW2 + "}",  # as with a mapping file that drops the routing fields
     "goflow2-v1": (
         '{"Type":"IPFIX","TimeReceived":<end_s>,"SequenceNum":<datagram>,"SamplingRate":0,"FlowDirection":0,'

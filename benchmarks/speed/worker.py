@@ -32,6 +32,7 @@ TRAFFIC = {
     "batches of 100, 12 partitions": (Traffic(producer_batch=100, partitions=12), FASTEST),
     "lz4": (Traffic(compression="lz4"), FASTEST),
     "zstd, 1 partition": (Traffic(compression="zstd", partitions=1), FASTEST),
+    "ten more fields that vary": (Traffic("goflow2-router"), FASTEST),
     "610-byte JSON": (Traffic("goflow2-short"), FASTEST),
     "protobuf": (Traffic("goflow2-protobuf"), {OURS: ours(), EXPERT: peer("expert.py")}),
     "real records": (Traffic(real=True), FASTEST),
