@@ -8,11 +8,13 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from flowwarden.behaviours.finding import Finding
 from flowwarden.flow.networks import NetworkSet
-from flowwarden.hosts.keys import Keys
+from flowwarden.hosts.keys import Keys, is_among
 from flowwarden.hosts.prevalence import Usage, address_keys
 from flowwarden.hosts.traffic import DayTraffic
 from flowwarden.settings.behaviours import Tuning
@@ -49,8 +51,8 @@ class Knowledge:
     threats: NetworkSet | None
     tuning: Tuning
 
-    def is_common(self, channels: pl.DataFrame) -> pl.Series:
-        return pl.Series(address_keys(channels)).is_in(pl.Series(self.common_addresses).implode())
+    def is_common(self, channels: pl.DataFrame) -> NDArray[np.bool_]:
+        return is_among(address_keys(channels), self.common_addresses)
 
 
 class Case(NamedTuple):

@@ -1,13 +1,17 @@
 """A client uses DNS to carry data: its queries are far longer than a name needs, or stream from one socket."""
 
+import numpy as np
 import polars as pl
 
 from flowwarden.behaviours.behaviour import COMMAND_AND_CONTROL, SEQUEL, Behaviour, Case, Knowledge, Technique
-from flowwarden.behaviours.terms import SAMPLING_RATE, UDP, UPSCALING, outcome, windows
+from flowwarden.behaviours.sums import windows
+from flowwarden.behaviours.terms import SAMPLING_RATE, UDP, UNCLAIMED, UPSCALING, outcome
 from flowwarden.behaviours.wording import amount
 from flowwarden.documents.vocabulary import PAGE, QUEUE
 from flowwarden.hosts import prevalence
 from flowwarden.hosts.classification import IPV6_OVERHEAD, SMALL_DATAGRAM
+from flowwarden.hosts.frames import Arrays
+from flowwarden.hosts.keys import keys_of
 from flowwarden.hosts.rows import FAILED, HOUR, MINUTE, OPENED, REQUESTED
 from flowwarden.hosts.traffic import DayTraffic
 
@@ -21,49 +25,51 @@ STREAM_WINDOW = 10 * MINUTE
 # Some devices do keep one port. It is their habit if they have asked this often, or half as often, on earlier days.
 HABIT_DAYS = 2
 _QUERIES = pl.col("sent_packets")
+_LOOKUPS = (pl.col("port") == 53) & UDP & pl.col("client_inside")
+_QUERY = outcome(OPENED, REQUESTED, FAILED) & UNCLAIMED
 
 
 def find(day: DayTraffic, known: Knowledge) -> pl.DataFrame | None:
     limits = known.tuning.dns_tunnel
     long_queries = {10 * MINUTE: limits.long_queries_in_ten_minutes, 2 * HOUR: limits.long_queries_in_two_hours}
-    channels = day.channels.filter(pl.col("port") == 53, UDP, "client_inside")
-    channels = channels.filter(
-        (pl.col("carrying") >= min(long_queries.values()))
-        | (pl.col("reused") >= limits.queries_from_one_port)
-        | (pl.col("sent_packets") >= limits.queries_in_twenty_minutes)
-    )
-    if channels.is_empty():
+    used = Arrays(day.channels, lookups=_LOOKUPS)
+    many_long, many = used["carrying"] >= min(long_queries.values()), used["sent_packets"]
+    suspect = many_long | (used["reused"] >= limits.queries_from_one_port) | (many >= limits.queries_in_twenty_minutes)
+    if not (suspect := suspect & used["lookups"]).any():
         return None
-    long = pl.col("sent_bytes") > _QUERIES * (SMALL_DATAGRAM + IPV6_OVERHEAD * (pl.col("server_high") > 0))
-    queries = day.rows(channels).filter(outcome(OPENED, REQUESTED, FAILED), ~pl.col("claimed"))
+    channels = day.channels.filter(suspect)
+    rows = day.rows(channels).filter(_QUERY)
     # Counts are scaled up by the sampling rate, but one sampled lookup must not prove a thousand.
-    rows = queries.with_columns(pl.col("sent_packets", "sent_bytes") * UPSCALING / SAMPLING_RATE, long=long)
-    found = []
-    for window, needed in long_queries.items():
-        sums = windows(rows, window).with_columns(
-            carrying=(_QUERIES * pl.col("long")).sum().over("channel", "window"),
-            queries=_QUERIES.sum().over("channel", "window"),
-        )
-        proved = sums.filter("long", pl.col("carrying") >= needed, pl.col("carrying") >= LONG_SHARE * pl.col("queries"))
+    sent = Arrays(
+        rows, queries=_QUERIES * UPSCALING / SAMPLING_RATE, size=pl.col("sent_bytes") * UPSCALING / SAMPLING_RATE
+    )
+    channel, start, queries, overhead = (
+        sent["channel"],
+        sent["start"],
+        sent["queries"],
+        IPV6_OVERHEAD * (sent["server_high"] > 0),
+    )
+    long = sent["sent_bytes"] > sent["sent_packets"] * (SMALL_DATAGRAM + overhead)
+    carries, streams = np.zeros((2, rows.height), np.bool_)
+    for length, needed in long_queries.items():
         # A slow beat of long datagrams straight to the outside is a beacon's.
-        found.append(
-            proved.filter(pl.col("server_inside") | (window == min(long_queries))).select("row", fact_long=True)
+        judged = long & (sent["server_inside"] | (length == min(long_queries)))
+        for window in windows(channel, start, length) if judged.any() else ():
+            carrying = window.sum(queries * long)
+            carries |= judged & (carrying >= needed) & (carrying >= LONG_SHARE * window.sum(queries))
+    for window in windows(channel, start, TORRENT_WINDOW):
+        count = window.sum(queries)
+        carries |= (count >= limits.queries_in_twenty_minutes) & (
+            window.sum(sent["size"]) >= count * (TORRENT_BYTES + overhead)
         )
-    torrent = windows(rows, TORRENT_WINDOW).with_columns(queries=_QUERIES.sum().over("channel", "window"))
-    mean_size = pl.col("sent_bytes").sum().over("channel", "window") / pl.col("queries") - IPV6_OVERHEAD * (
-        pl.col("server_high") > 0
-    )
-    found.append(
-        torrent.filter(pl.col("queries") >= limits.queries_in_twenty_minutes, mean_size >= TORRENT_BYTES).select(
-            "row", fact_long=True
-        )
-    )
     # A record that lasts longer than the window counts by its rate.
-    rate = _QUERIES / (pl.col("duration") * 1000 / STREAM_WINDOW).clip(1)
-    streams = windows(rows.filter(pl.col("client_port") > 0, pl.col("client_port") != 53), STREAM_WINDOW)
-    streams = streams.filter(rate.sum().over("channel", "client_port", "window") >= limits.queries_from_one_port)
-    found.append(streams.select("row", fact_long=False))
-    rows = queries.join(pl.concat(found).group_by("row").max(), "row")
+    rate = queries / np.maximum(sent["duration"] * np.uint32(1000) / STREAM_WINDOW, 1)
+    for window in windows(keys_of(channel, sent["client_port"]), start, STREAM_WINDOW):
+        streams |= window.sum(rate) >= limits.queries_from_one_port
+    found = carries | (streams & (sent["client_port"] > 0) & (sent["client_port"] != 53))
+    if not found.any():
+        return None
+    rows = rows.with_columns(fact_long=carries).filter(found)
     earlier = day.history.channels(channels).join(channels.select("channel", today="sent_bytes"), "channel")
     earlier = earlier.filter(2 * pl.col("sent_bytes") >= pl.col("today")).group_by("channel").agg(days=pl.len())
     return rows.join(earlier, "channel", "left").with_columns(

@@ -17,7 +17,7 @@ from flowwarden.flow.networks import DIRECTIONS
 from flowwarden.hosts import prevalence
 from flowwarden.hosts import rows as layout
 from flowwarden.hosts.frames import Columns, frame_of
-from flowwarden.hosts.keys import Keys, grouped, mix, name_key
+from flowwarden.hosts.keys import Keys, grouped, keys_of, mix, name_key
 
 _COUNTS = ("flows", "attacks", "packets", "bytes_")
 _AS_THEY_ARE = ("key", "track", "first", "latest", "last", "trusted")
@@ -123,9 +123,7 @@ def _peers(groups: Groups, peer: str) -> dict[str, list[Any]]:
 
 
 def _examples(groups: Groups, names: Mapping[int, str]) -> list[list[Example]]:
-    ranks = groups["client"]
-    for name in ("server", "start", "client_port", "port", "outcome"):
-        ranks = mix(ranks, groups[name])
+    ranks = keys_of(*(groups[name] for name in ("client", "server", "start", "client_port", "port", "outcome")))
     # A single flow that the client sent makes the best example.
     ranks = ranks >> np.uint64(2) | np.uint64(1 << 62) * (_is_reply(groups["outcome"]) | (groups["records"] > 1))
     shown = groups.lowest(ranks, EXAMPLES)
@@ -150,7 +148,5 @@ def _is_reply(outcomes: NDArray[np.uint8]) -> NDArray[np.bool_]:
     return np.asarray((outcomes == layout.ANSWERED) | (outcomes == layout.REFUSED))
 
 
-def _keys(keys: Any, rows: pl.DataFrame, columns: tuple[str, ...]) -> Any:
-    for name in columns:
-        keys = mix(keys, rows[name].to_numpy())
-    return keys
+def _keys(keys: Keys, rows: pl.DataFrame, columns: tuple[str, ...]) -> Keys:
+    return keys_of(keys, *(rows[name].to_numpy() for name in columns))

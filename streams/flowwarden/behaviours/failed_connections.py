@@ -3,9 +3,11 @@
 import polars as pl
 
 from flowwarden.behaviours.behaviour import ACTIVE_SCANNING, APPLICATION_LAYER, Behaviour, Case, Knowledge
-from flowwarden.behaviours.terms import RECORDS, TCP, evidence_of, in_or_beside, on, outcome, windows
+from flowwarden.behaviours.sums import Mask, Over, in_or_beside, with_many
+from flowwarden.behaviours.terms import TCP, UNCLAIMED, evidence_of, on, outcome
 from flowwarden.behaviours.wording import rarity
 from flowwarden.documents.vocabulary import CONTEXT, QUEUE
+from flowwarden.hosts.frames import Arrays
 from flowwarden.hosts.rows import FAILED, HOUR, SECOND
 from flowwarden.hosts.traffic import DayTraffic
 from flowwarden_model.flows import ports
@@ -14,33 +16,31 @@ from flowwarden_model.flows import ports
 SPELLS, SPELL = 4, 10 * SECOND
 # After failing for so many days, it is a fact of the site and no longer news.
 OLD_DAYS = 2
+# With no flags, a keepalive looks like a failed attempt until its answer comes.
+_FAILING = TCP & ~on(ports.PEER_TO_PEER) & (~pl.col("one_way") | (pl.col("successes") < 0.8 * pl.col("failures")))
+# A client that mostly succeeds on this port, such as a gateway or a poller, will always know a few dead hosts.
+# Where ports are not exported, its successes with other hosts may be on any service.
+_HOURLY = (pl.col("successes") + pl.col("strays")).sum() / pl.col("hours").bitwise_or().bitwise_count_ones()
+_EXCUSED = _HOURLY.over("client", "protocol", "port", pl.col("server") * (pl.col("port") == 0)) / 2
+_EVIDENCE = outcome(FAILED) & UNCLAIMED
 
 
 def find(day: DayTraffic, known: Knowledge) -> pl.DataFrame | None:
     limits = known.tuning.failed_connections
     spread, burst = limits.failures_in_an_hour, limits.failures_at_once
-    channels = day.channels.filter(TCP, pl.col("failures") >= min(spread, burst), ~on(ports.PEER_TO_PEER))
-    # With no flags, a keepalive looks like a failed attempt until its answer comes.
-    channels = channels.filter(~pl.col("one_way") | (pl.col("successes") < 0.8 * pl.col("failures")))
+    failing = _FAILING & (pl.col("failures") >= min(spread, burst))
+    channels = with_many(day.channels, failing, ["client", "protocol", "port"], 1)
     if channels.is_empty():
         return None
-    # A client that mostly succeeds on this port, such as a gateway or a poller, will always know a few dead hosts.
-    # Where ports are not exported, its successes with other hosts may be on any service.
-    scope = ["client", "port", pl.col("server") * (pl.col("port") == 0)]
-    others = day.channels.filter(TCP, pl.col("client").is_in(channels["client"].implode()))
-    hourly = (pl.col("successes") + pl.col("strays")).sum() / pl.col("hours").bitwise_or().bitwise_count_ones()
-    excuses = others.select("channel", excuse=hourly.over(scope) / 2)
-    channels = channels.join(excuses, "channel")
-    rows = evidence_of(
-        day, channels, outcome(FAILED) & ~pl.col("claimed"), excused="excuse", fact_days=day.history.days_used(channels)
-    )
-    sums = (
-        windows(rows, HOUR)
-        .group_by("channel", "window")
-        .agg(RECORDS.sum(), pl.col("excused").first(), spells=(pl.col("start") // SPELL).n_unique())
-    )
-    lasting = (burst <= RECORDS) | ((spread <= RECORDS) & (pl.col("spells") >= SPELLS))
-    return in_or_beside(rows, sums.filter(lasting, pl.col("excused") < RECORDS), ["channel"], HOUR)
+    channels = channels.with_columns(excused=_EXCUSED).filter(failing)
+    rows = evidence_of(day, channels, _EVIDENCE, excused="excused", fact_days=day.history.days_used(channels))
+    failed = Arrays(rows)
+
+    def proves(window: Over) -> Mask:
+        failures, spells = window.sum(failed["records"]), window.distinct(failed["start"] // SPELL)
+        return ((failures >= burst) | ((failures >= spread) & (spells >= SPELLS))) & (failures > failed["excused"])
+
+    return rows.filter(in_or_beside(failed["channel"], failed["start"], HOUR, proves))
 
 
 def severity(case: Case) -> int:

@@ -5,11 +5,13 @@ import polars as pl
 from numpy.typing import NDArray
 
 from flowwarden.behaviours.behaviour import Behaviour, Case, Knowledge, Technique
-from flowwarden.behaviours.terms import ICMP, MAX_UPSCALING, OUTBOUND, RECORDS, TCP, UDP, UPSCALING, marked, on, outcome
+from flowwarden.behaviours.sums import Mask, Over, Sums, beside
+from flowwarden.behaviours.terms import ICMP, MAX_UPSCALING, RECORDS, TCP, UDP, marked, on, outcome
 from flowwarden.behaviours.wording import amount, counted
 from flowwarden.documents.vocabulary import PAGE
 from flowwarden.hosts import rows as layout
-from flowwarden.hosts.keys import block_of
+from flowwarden.hosts.frames import Arrays, Columns, frame_of
+from flowwarden.hosts.keys import block_of, keys_of
 from flowwarden.hosts.rows import LARGE, MINUTE
 from flowwarden.hosts.traffic import DayTraffic
 from flowwarden.settings.behaviours import Flood
@@ -35,43 +37,68 @@ _TARGET = ["aggressor", "server", "protocol"]
 
 
 def find(day: DayTraffic, known: Knowledge) -> pl.DataFrame | None:
-    limits = known.tuning.flood
+    limits, services, channels = known.tuning.flood, Arrays(day.services), Arrays(day.channels)
     # Only the client's rows hold what an inside host sends out, so each such host's part is found on its own.
-    outbound = _suspects(day.channels.filter(OUTBOUND, pl.col("failures") + pl.col("strays") > 0), limits, "client")
-    rows = day.rows(pl.concat([_suspects(day.services, limits), outbound]))
-    rows = rows.filter(~pl.col("claimed"), ~(marked(layout.SERVER_SIDE) & OUTBOUND))
-    if rows.is_empty():
+    outbound = np.flatnonzero(_is_outbound(channels) & (channels["failures"] + channels["strays"] > 0))
+    suspects = np.append(_suspects(services, slice(None), limits), _suspects(channels, outbound, limits))
+    if not len(suspects):
         return None
-    rows = _weighed(
-        rows.with_columns(aggressor=pl.col("client") * ~marked(layout.SERVER_SIDE), minute=pl.col("start") // MINUTE)
-    )
-    found = pl.concat([_by_load(rows, limits), _by_connections(day, rows, limits)], how="diagonal_relaxed")
-    return _described(found.unique("row", keep="first")) if found.height else None
+    found = _by_load(_judged(day, suspects), limits)
+    if len(busy := services["channel"][services["peak_flows"] >= limits.connections]):
+        found.append(_by_connections(day, frame_of(_judged(day, busy)), limits))
+    if not (found := [it for it in found if it.height]):
+        return None
+    return _described(pl.concat(found, how="diagonal_relaxed").unique("row", keep="first"))
 
 
-def _suspects(channels: pl.DataFrame, limits: Flood, *within: str) -> pl.DataFrame:
-    attempts = (pl.col("failures") + pl.col("strays")) * UPSCALING
-    tried = attempts > 0
-    packets = pl.col("peak_packets") / SYNS * (tried | ~TCP)
-    load = pl.max_horizontal(attempts, packets)
-    heavy = load.sum().over(*within, "server", "protocol") >= limits.failures_at_a_host
-    heavy |= (load.sum().over(*within, "network", "protocol") >= limits.failures_at_a_network) & tried
-    return channels.filter(heavy | (pl.col("peak_flows") >= limits.connections)).select("channel")
+def _is_outbound(table: Columns) -> Mask:
+    return table["client_inside"] & ~table["server_inside"]
 
 
-def _weighed(rows: pl.DataFrame) -> pl.DataFrame:
-    """Add each row's `load`, and what it counts against the load of others: its `excuse`."""
-    column = {name: rows[name].to_numpy() for name in ("outcome", "protocol", "port", "records", "sampling_rate")}
-    result, port, rate = column["outcome"], column["port"], np.maximum(column["sampling_rate"], 1).astype(np.int64)
-    tcp, udp = column["protocol"] == headers.TCP, column["protocol"] == headers.UDP
-    icmp = np.isin(column["protocol"], (headers.ICMP, headers.ICMPV6))
-    sent, received = rows["sent_packets"].to_numpy(), rows["received_packets"].to_numpy()
-    minutes, small = np.maximum(rows["duration"].to_numpy() / 60_000, 1), rows["size"].to_numpy() != LARGE
-    flows = column["records"] * np.minimum(rate, MAX_UPSCALING)
+def _suspects(channels: Columns, among: slice | NDArray[np.intp], limits: Flood) -> NDArray[np.int32]:
+    """Those whose whole day could hold a flood's minute. A service has the client 0."""
+    client, protocol = channels["client"][among], channels["protocol"][among]
+    attempts = (channels["failures"][among] + channels["strays"][among]) * _upscaling(channels["sampling_rate"][among])
+    load = np.maximum(attempts, channels["peak_packets"][among] / SYNS * ((attempts > 0) | (protocol != headers.TCP)))
+    host, network = (Over(client, channels[target][among], protocol) for target in ("server", "network"))
+    heavy = host.sum(load) >= limits.failures_at_a_host
+    heavy |= (network.sum(load) >= limits.failures_at_a_network) & (attempts > 0)
+    return channels["channel"][among][heavy | (channels["peak_flows"][among] >= limits.connections)]
 
-    attempt = np.isin(result, (layout.FAILED, layout.REQUESTED))
+
+def _upscaling(sampling_rates: NDArray[np.uint16]) -> NDArray[np.int64]:
+    return np.minimum(np.maximum(sampling_rates, 1), MAX_UPSCALING).astype(np.int64)
+
+
+def _judged(day: DayTraffic, channels: NDArray[np.int32]) -> Columns:
+    rows = day.columns(channels)
+    serving = rows["marks"] & layout.SERVER_SIDE > 0
+    rows |= {
+        "aggressor": rows["client"] * ~serving,
+        "minute": rows["start"] // MINUTE,
+        "completed": np.zeros_like(serving),
+    }
+    passed_over = rows["claimed"] | (serving & _is_outbound(rows))
+    return _some(rows, ~passed_over) if passed_over.any() else rows
+
+
+def _some(rows: Columns, chosen: Mask) -> Columns:
+    places = np.flatnonzero(chosen)
+    return {name: column.take(places) for name, column in rows.items()}
+
+
+def _weighed(rows: Columns, minute: Over) -> tuple[Sums, Sums]:
+    """Each row's load, and what it counts against the load of others: its excuse."""
+    result, port, rate = rows["outcome"], rows["port"], np.maximum(rows["sampling_rate"], 1).astype(np.int64)
+    tcp, udp = rows["protocol"] == headers.TCP, rows["protocol"] == headers.UDP
+    icmp = (rows["protocol"] == headers.ICMP) | (rows["protocol"] == headers.ICMPV6)
+    sent, received = rows["sent_packets"], rows["received_packets"]
+    minutes, small = np.maximum(rows["duration"] / 60_000, 1), rows["size"] != LARGE
+    flows = rows["records"] * _upscaling(rows["sampling_rate"])
+
+    attempt = (result == layout.FAILED) | (result == layout.REQUESTED)
     attempt &= ~(udp & ports.SEND_ONLY_UDP[port]) & ~(ports.PEER_TO_PEER[port] & small)
-    attempt &= ~_scanning(rows, attempt & small & (tcp | udp))
+    attempt &= ~_scanning(rows, minute, attempt & small & (tcp | udp))
     # With sampling, a lone ACK is all that is left of most connections.
     sampled_session = (result == layout.STRAY) & tcp & (rate > 1)
     hint = (result == layout.REFLECTED) | ((result == layout.STRAY) & ~sampled_session)
@@ -94,57 +121,53 @@ def _weighed(rows: pl.DataFrame) -> pl.DataFrame:
     excuse = flows * np.select(list(excusing.values()), list(excusing), 0)
     # An answered stream, such as a call, answers its packets as well as its records.
     excuse = np.maximum(excuse, answer * udp * received / minutes / SYNS)
-    return rows.with_columns(load=np.maximum(by_flows, by_packets) * (attempt | hint | barely_answered), excuse=excuse)
+    return np.maximum(by_flows, by_packets) * (attempt | hint | barely_answered), excuse
 
 
-def _scanning(rows: pl.DataFrame, probe: NDArray[np.bool_]) -> NDArray[np.bool_]:
+def _scanning(rows: Columns, minute: Over, probe: Mask) -> Mask:
     """Small probes from one host to many ports are a scan. A row of port 0 may sum the probes of many."""
-    tried = pl.when(pl.col("port") == 0).then(RECORDS).otherwise(1)
-    probes = (
-        rows.select(*_TARGET, "client", "minute", "port", tried=tried)
-        .with_row_index()
-        .filter(probe, pl.col("client") > 0)
-    )
-    probes = probes.filter((pl.col("port") == 0) | pl.struct(pl.exclude("index", "tried")).is_first_distinct())
-    scans = (
-        probes.group_by(*_TARGET, "client", "minute")
-        .agg(pl.col("tried").sum())
-        .filter(pl.col("tried") >= SCANNED_PORTS)
-    )
-    scanning = np.zeros(rows.height, np.bool_)
-    scanning[rows.with_row_index().join(scans, [*_TARGET, "client", "minute"], "semi")["index"]] = True
-    return scanning & probe
+    probe, source = probe & (rows["client"] > 0), Over(minute.keys, rows["client"])
+    summed = rows["port"] == 0
+    tried = source.distinct(rows["port"], probe & ~summed) + source.sum(rows["records"] * (probe & summed))
+    return probe & (tried >= SCANNED_PORTS)
 
 
-def _by_load(rows: pl.DataFrame, limits: Flood) -> pl.DataFrame:
-    loading = pl.col("load") > 0
-    named = loading & (pl.col("client") > 0)
-    clients = pl.col("client").filter(named).n_unique()
-    modest = (clients >= MODEST_HOSTS) & (pl.col("client_inside").filter(named).mean() > 0.9)
-    modest &= pl.col("sent_packets").filter(named).sum() <= MODEST_PACKETS * clients
-    # Forged sources never try again.
-    modest &= UDP.first() | (pl.col("sent_packets").filter(named).sum() > 1.5 * RECORDS.filter(named).sum())
-    hosts = rows.group_by(*_TARGET, "network", "minute").agg(pl.col("load", "excuse").sum(), modest=modest)
-    hosts = hosts.filter(pl.col("load") > pl.col("excuse"), ~pl.col("modest").fill_null(False))
-    network = ["aggressor", "network", "protocol", "minute"]
-    load = pl.col("load").sum().over(network)
-    spread = (
-        (load >= limits.failures_at_a_network)
-        & (pl.len().over(network) >= NETWORK_HOSTS)
-        & (2 * pl.col("load").max().over(network) < load)
-    )
-    evidence = rows.filter(loading)
+def _by_load(rows: Columns, limits: Flood) -> list[pl.DataFrame]:
+    targets, minutes = keys_of(*(rows[name] for name in _TARGET)), rows["minute"]
+    networks = keys_of(rows["aggressor"], rows["network"], rows["protocol"])
+    host, network = Over(targets, minutes), Over(networks, minutes)
+    rows["load"], excuse = _weighed(rows, host)
+    load, loading = host.sum(rows["load"]), rows["load"] > 0
+    # From here on, the first row of a host's minute stands for all of them.
+    loaded = host.is_first & (load > host.sum(excuse))
+    if network.sum(load * loaded).max(initial=0) < min(limits.failures_at_a_host, limits.failures_at_a_network):
+        return []
+    loaded &= ~_is_modest(rows, host, loading & (rows["client"] > 0))
+    total = network.sum(load * loaded)
+    spread = loaded & (total >= limits.failures_at_a_network) & (network.sum(loaded) >= NETWORK_HOSTS)
+    spread &= 2 * network.max(load * loaded) < total
     # One host that calls many is a sweep, however fast, unless it sends each of them many packets.
-    sources = pl.col("client").n_unique().over(network) > 1
-    carpet = _around(evidence.filter(sources | (pl.col("sent_packets") > SYNS)), hosts.filter(spread), network[:-1])
-    single = _around(
-        evidence.join(carpet, "row", "anti"), hosts.filter(pl.col("load") >= limits.failures_at_a_host), _TARGET
-    )
-    # All the networks of a /16, or in IPv6 a /32, are one incident.
-    block = block_of(carpet["server_high"].to_numpy(), carpet["server_low"].to_numpy())
-    return pl.concat(
-        [single.with_columns(target="server"), carpet.with_columns(target=block, fact_network=1)], how="diagonal"
-    )
+    carpet = loading & ((network.distinct(rows["client"], loading) > 1) | (rows["sent_packets"] > SYNS))
+    # A flood's head and tail reach into the minutes on either side of those that prove it.
+    carpet &= beside(networks, minutes, networks[spread], minutes[spread])
+    proved = loaded & (load >= limits.failures_at_a_host)
+    single = loading & ~carpet & beside(targets, minutes, targets[proved], minutes[proved])
+    found = []
+    if single.any():
+        found.append(frame_of(_some(rows | {"target": rows["server"]}, single)))
+    if carpet.any():
+        # All the networks of a /16, or in IPv6 a /32, are one incident.
+        blocks = block_of(rows["server_high"], rows["server_low"])
+        found.append(frame_of(_some(rows | {"target": blocks}, carpet)).with_columns(fact_network=1))
+    return found
+
+
+def _is_modest(rows: Columns, host: Over, named: Mask) -> Mask:
+    clients, packets = host.distinct(rows["client"], named), host.sum(rows["sent_packets"] * named)
+    modest = (clients >= MODEST_HOSTS) & (10 * host.sum(rows["client_inside"] & named) > 9 * host.sum(named))
+    # Forged sources never try again.
+    genuine = (rows["protocol"] == headers.UDP) | (packets > 1.5 * host.sum(rows["records"] * named))
+    return np.asarray(modest & genuine & (packets <= MODEST_PACKETS * clients))
 
 
 def _by_connections(day: DayTraffic, rows: pl.DataFrame, limits: Flood) -> pl.DataFrame:
@@ -161,13 +184,7 @@ def _by_connections(day: DayTraffic, rows: pl.DataFrame, limits: Flood) -> pl.Da
     minutes = minutes.join(usual, ["server", "protocol", "port"], "left")
     proved = minutes.filter(limits.times_usual * pl.coalesce("usual", "today") <= RECORDS)
     found = opened.join(proved, [*service, "minute"], "semi")
-    return found.with_columns(target="server", load=RECORDS, completed=True)
-
-
-def _around(rows: pl.DataFrame, proved: pl.DataFrame, keys: list[str]) -> pl.DataFrame:
-    """A flood's head and tail reach into the minutes on either side of those that prove it."""
-    near = pl.concat(proved.select(*keys, minute=pl.col("minute") + shift) for shift in (-1, 0, 1))
-    return rows.join(near, [*keys, "minute"], "semi")
+    return found.with_columns(target="server", load=RECORDS.cast(pl.Float64), completed=True)
 
 
 def _described(rows: pl.DataFrame) -> pl.DataFrame:

@@ -3,25 +3,30 @@
 import polars as pl
 
 from flowwarden.behaviours.behaviour import Behaviour, Knowledge, by_source
-from flowwarden.behaviours.terms import RECORDS, in_or_beside, marked, outcome, windows
+from flowwarden.behaviours.sums import Mask, Over, in_or_beside
+from flowwarden.behaviours.terms import UNCLAIMED, marked, outcome
 from flowwarden.documents.vocabulary import CONTEXT, QUEUE
+from flowwarden.hosts.frames import Arrays, frame_of
 from flowwarden.hosts.rows import ANSWERED, MINUTE, REFUSED, TRUSTED
 from flowwarden.hosts.traffic import DayTraffic
 
 WINDOW, ONE_IN = 10 * MINUTE, 16
+_JUDGED = marked(TRUSTED) & ~outcome(ANSWERED, REFUSED) & UNCLAIMED
 
 
 def find(day: DayTraffic, known: Knowledge) -> pl.DataFrame | None:
-    needed = known.tuning.model_verdicts.flagged_flows
-    flagged = day.channels.filter(pl.col("flagged") > 0).group_by("client").agg(pl.col("flagged").sum())
-    clients = flagged.filter(pl.col("flagged") >= needed)["client"]
-    if clients.is_empty():
+    needed, channels = known.tuning.model_verdicts.flagged_flows, Arrays(day.channels)
+    if not channels["flagged"].any():
         return None
-    rows = day.rows(day.channels.filter(pl.col("client").is_in(clients.implode())))
-    rows = rows.filter(marked(TRUSTED), ~outcome(ANSWERED, REFUSED), ~pl.col("claimed"))
-    sums = windows(rows, WINDOW).group_by("client", "window").agg(pl.col("flagged", "records").sum())
-    proved = sums.filter(pl.col("flagged") >= needed, pl.col("flagged") * ONE_IN > RECORDS)
-    return in_or_beside(rows.filter(pl.col("flagged") > 0), proved, ["client"], WINDOW)
+    suspects = channels["channel"][Over(channels["client"]).sum(channels["flagged"]) >= needed]
+    rows = frame_of(day.columns(suspects)).filter(_JUDGED)
+    judged = Arrays(rows)
+
+    def proves(window: Over) -> Mask:
+        flagged = window.sum(judged["flagged"])
+        return (flagged >= needed) & (flagged * ONE_IN > window.sum(judged["records"]))
+
+    return rows.filter((judged["flagged"] > 0) & in_or_beside(judged["client"], judged["start"], WINDOW, proves))
 
 
 BEHAVIOUR = Behaviour(

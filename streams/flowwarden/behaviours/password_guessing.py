@@ -1,10 +1,13 @@
 """One source makes many short sessions with a service that takes passwords."""
 
+import numpy as np
 import polars as pl
 
 from flowwarden.behaviours.behaviour import Behaviour, Case, Knowledge, Technique
-from flowwarden.behaviours.terms import CALL, INTERNAL, LOGIN, RECORDS, TCP, UDP, in_or_beside, on, windows
+from flowwarden.behaviours.sums import Mask, Over, in_or_beside
+from flowwarden.behaviours.terms import CALL, INTERNAL, LOGIN, TCP, UDP, UNCLAIMED, on
 from flowwarden.documents.vocabulary import PAGE, QUEUE
+from flowwarden.hosts.frames import Arrays, frame_of
 from flowwarden.hosts.rows import HOUR, LARGE, MINUTE
 from flowwarden.hosts.traffic import DayTraffic
 from flowwarden_model.flows import ports
@@ -15,56 +18,52 @@ WINDOW, SLOW_WINDOW = 10 * MINUTE, 4 * HOUR
 DOMAIN_FACTOR, TIMES_USUAL, BURST_HOURS = 2.5, 3, 4
 LOGIN_PORTS = ports.REMOTE_ACCESS | ports.INTERNAL_SERVICES | ports.DOMAIN_LOGIN
 _KERBEROS = pl.col("port") == 88
+_INBOUND = ~pl.col("client_inside") & pl.col("server_inside")
+_DOMAIN = INTERNAL & on(ports.DOMAIN_LOGIN)
+_TAKES_PASSWORDS = (TCP | (UDP & _KERBEROS)) & (
+    on(ports.REMOTE_ACCESS) | (_INBOUND & on(ports.INTERNAL_SERVICES)) | _DOMAIN
+)
+_GUESS = LOGIN | (_KERBEROS & CALL & (pl.col("size") != LARGE))  # a refusal takes fewer packets there
+_USUAL = pl.col("calls", "peak_flows").max(), pl.len().alias("days")
+_LONG_SESSION = TCP & (pl.col("size") == LARGE)
 
 
 def find(day: DayTraffic, known: Knowledge) -> pl.DataFrame | None:
     limits = known.tuning.password_guessing
-    guesses = {WINDOW: limits.sessions_in_ten_minutes, SLOW_WINDOW: limits.sessions_in_four_hours}
-    fewest = min(guesses.values())
-    inbound = ~pl.col("client_inside") & pl.col("server_inside")
-    domain = INTERNAL & on(ports.DOMAIN_LOGIN)
-    channels = day.channels.filter(
-        pl.col("calls") >= fewest,
-        TCP | (UDP & _KERBEROS),
-        on(ports.REMOTE_ACCESS) | (inbound & on(ports.INTERNAL_SERVICES)) | domain,
-    ).with_columns(factor=pl.when(domain).then(DOMAIN_FACTOR).otherwise(1))
-    channels = channels.filter(pl.col("calls") >= fewest * pl.col("factor"))
+    fewest = min(limits.sessions_in_ten_minutes, limits.sessions_in_four_hours)
+    channels = day.channels.filter(pl.col("calls") >= fewest, _TAKES_PASSWORDS)
     if channels.is_empty():
         return None
-    usual = (
-        day.history.channels(channels)
-        .group_by("channel")
-        .agg(pl.col("calls", "peak_flows").max().name.prefix("usual_"), days=pl.len())
-    )
-    channels = channels.join(usual, "channel", "left").fill_null(0)
-    unusual = pl.any_horizontal(
-        pl.col(name) >= TIMES_USUAL * pl.col(f"usual_{name}") for name in ("calls", "peak_flows")
+    earlier = day.history.channels(channels).group_by("channel").agg(_USUAL)
+    usual = Arrays(channels[["channel"]].join(earlier, "channel", "left", maintain_order="left").fill_null(0))
+    today = Arrays(channels, domain=_DOMAIN)
+    domain, days = today["domain"], usual["days"]
+    factor = np.where(domain, DOMAIN_FACTOR, 1)
+    unusual = (today["calls"] >= TIMES_USUAL * usual["calls"]) | (
+        today["peak_flows"] >= TIMES_USUAL * usual["peak_flows"]
     )
     # One earlier day of remote logins is no habit: it may be the same attack.
-    habitual = ~unusual & ((pl.col("days") > 1) | domain)
+    habitual = ~unusual & ((days > 1) | domain)
     # An application that checks its users' passwords does so for hours, and at no one minute much faster.
-    hours = pl.col("hours").bitwise_count_ones()
-    steady = domain & (pl.col("days") == 0) & (hours > BURST_HOURS) & (pl.col("peak_flows") < guesses[WINDOW])
-    channels = channels.filter(~(pl.col("client_inside") & (habitual | steady)))
+    steady = domain & (days == 0) & (np.bitwise_count(today["hours"]) > BURST_HOURS)
+    steady &= today["peak_flows"] < limits.sessions_in_ten_minutes
+    suspect = (today["calls"] >= fewest * factor) & ~(today["client_inside"] & (habitual | steady))
+    if not suspect.any():
+        return None
+    suspects = frame_of({"channel": today["channel"], "factor": factor, "slowly": ~domain | (days > 0)}).filter(suspect)
+    rows = day.rows(suspects, "factor", "slowly").filter(CALL, UNCLAIMED)
+    calls = Arrays(rows, guess=_GUESS, long=_LONG_SESSION)
 
-    guess = LOGIN | (_KERBEROS & CALL & (pl.col("size") != LARGE))  # a refusal takes fewer packets there
-    rows = day.rows(channels).filter(CALL, ~pl.col("claimed"))
-    rows = rows.join(channels.select("channel", "factor", slowly=~domain | (pl.col("days") > 0)), "channel")
-    found = []
-    for window, needed in guesses.items():
-        sums = (
-            windows(rows if window == WINDOW else rows.filter("slowly"), window)
-            .group_by("channel", "window")
-            .agg(
-                pl.col("factor").first(),
-                guesses=RECORDS.filter(guess).sum(),
-                long=RECORDS.filter(TCP, pl.col("size") == LARGE).sum(),
-            )
-        )
-        proved = sums.filter(pl.col("guesses") >= needed * pl.col("factor"), pl.col("guesses") > 4 * pl.col("long"))
-        urgent = (pl.col("factor") == 1) | (window == WINDOW)
-        found.append(in_or_beside(rows.filter(guess), proved, ["channel"], window).with_columns(fact_urgent=urgent))
-    return pl.concat(found).unique("row", keep="first")
+    def guessing(length: int, needed: int) -> Mask:
+        def proves(window: Over) -> Mask:
+            guesses, long = (window.sum(calls["records"] * calls[kind]) for kind in ("guess", "long"))
+            return (guesses >= needed * calls["factor"]) & (guesses > 4 * long)
+
+        return calls["guess"] & in_or_beside(calls["channel"], calls["start"], length, proves)
+
+    fast = guessing(WINDOW, limits.sessions_in_ten_minutes)
+    slow = guessing(SLOW_WINDOW, limits.sessions_in_four_hours) & calls["slowly"]
+    return rows.with_columns(fact_urgent=fast | (calls["factor"] == 1)).filter(fast | slow)
 
 
 def severity(case: Case) -> int:

@@ -3,8 +3,11 @@
 import polars as pl
 
 from flowwarden.behaviours.behaviour import WEAK, Behaviour, Case, Knowledge, Technique
-from flowwarden.behaviours.terms import CALL, LOGIN, RECORDS, TCP, in_or_beside, on, windows
+from flowwarden.behaviours.sums import Mask, Over, in_or_beside, with_many
+from flowwarden.behaviours.terms import CALL, LOGIN, TCP, on
 from flowwarden.documents.vocabulary import CONTEXT, PAGE, QUEUE
+from flowwarden.hosts.frames import Arrays
+from flowwarden.hosts.keys import keys_of
 from flowwarden.hosts.rows import HOUR
 from flowwarden.hosts.traffic import DayTraffic
 from flowwarden_model.flows import ports
@@ -15,28 +18,31 @@ TIMES_USUAL, ROUNDS_OF_A_MONITOR = 1.5, 6
 KNOWN_DAYS, MANAGED_SITE_HOSTS = 2, 40
 _SERVICE = ["client", "port"]
 LOGIN_PORTS = ports.REMOTE_ACCESS | ports.DOMAIN_LOGIN
+_LOGGING_IN = TCP & on(LOGIN_PORTS) & (pl.col("calls") > 0)
 
 
 def find(day: DayTraffic, known: Knowledge) -> pl.DataFrame | None:
-    channels = day.channels.filter(TCP, on(LOGIN_PORTS), pl.col("calls") > 0)
-    channels = channels.filter(pl.len().over(_SERVICE) >= known.tuning.password_spraying.hosts)
+    fewest = known.tuning.password_spraying.hosts
+    channels = with_many(day.channels, _LOGGING_IN, _SERVICE, fewest)
     if channels.is_empty():
         return None
     # Hosts that it has logged in to before are its own business.
-    channels = channels.filter(
-        day.history.days_used(channels) == 0, pl.col("hours").bitwise_count_ones() < ROUNDS_OF_A_MONITOR
-    )
-    rows = day.rows(channels).filter(CALL)
-    sums = (
-        windows(rows, WINDOW)
-        .group_by(*_SERVICE, "window")
-        .agg(hosts=pl.col("server").filter(LOGIN).n_unique(), short=RECORDS.filter(LOGIN).sum() / RECORDS.sum())
-    )
-    proved = sums.filter(pl.col("hosts") >= known.tuning.password_spraying.hosts, pl.col("short") >= 0.75)
-    earlier = day.history.habits(proved["client"]).filter(~pl.col("server_side"), TCP)
+    new = (pl.col("hours").bitwise_count_ones() < ROUNDS_OF_A_MONITOR) & (day.history.days_used(channels) == 0)
+    channels = channels.filter(_LOGGING_IN, new)
+    if channels.height < fewest:
+        return None
+    earlier = day.history.habits(channels["client"]).filter(~pl.col("server_side"), TCP)
     usual = earlier.group_by("port", client="key").agg(usual=pl.col("peers").max())
-    proved = proved.join(usual, _SERVICE, "left").filter(pl.col("hosts") > TIMES_USUAL * pl.col("usual").fill_null(0))
-    return in_or_beside(rows.filter(LOGIN), proved, _SERVICE, WINDOW)
+    rows = day.rows(channels.join(usual, _SERVICE, "left").fill_null(0), "usual").filter(CALL)
+    calls = Arrays(rows, login=LOGIN)
+
+    def proves(window: Over) -> Mask:
+        hosts = window.distinct(calls["server"], calls["login"])
+        short = window.sum(calls["records"] * calls["login"]) >= 0.75 * window.sum(calls["records"])
+        return short & (hosts >= fewest) & (hosts > TIMES_USUAL * calls["usual"])
+
+    services = keys_of(*(calls[name] for name in _SERVICE))
+    return rows.filter(calls["login"] & in_or_beside(services, calls["start"], WINDOW, proves))
 
 
 def severity(case: Case) -> int:

@@ -1,12 +1,16 @@
 """One source tries one port of many hosts, and few of them answer."""
 
+import numpy as np
 import polars as pl
 
 from flowwarden.behaviours.behaviour import ACTIVE_SCANNING, SERVICE_DISCOVERY, Behaviour, Case, Knowledge
 from flowwarden.behaviours.lateral_movement import MANAGED, SESSION_BYTES
 from flowwarden.behaviours.port_scan import EXCUSE, PROBE
-from flowwarden.behaviours.terms import DEAD, INTERNAL, TCP, UDP, UNANSWERED, habit, on, windows
+from flowwarden.behaviours.sums import Mask, Over, windows, with_many
+from flowwarden.behaviours.terms import DEAD, INTERNAL, TCP, UDP, UNANSWERED, UNCLAIMED, habit, on
 from flowwarden.documents.vocabulary import CONTEXT, PAGE, QUEUE
+from flowwarden.hosts.frames import Arrays, frame_of
+from flowwarden.hosts.keys import is_among
 from flowwarden.hosts.rows import MINUTE
 from flowwarden.hosts.traffic import DayTraffic
 from flowwarden_model.flows import ports
@@ -19,44 +23,42 @@ SLOW_FAILURES_PER_EXCUSE, SLOW_RETRIES = 4, 6
 # Until the site is known for so many days, sessions with so many hosts make a management server.
 KNOWN_DAYS, SESSIONS_OF_A_MANAGER = 2, 10
 _SERVICE = ["client", "protocol", "port", "server_inside"]
+_BROWSING = on(ports.WEB_DNS_NTP) & ~pl.col("server_inside")
+# Lookups and QUIC whose answers are not exported look like probes.
+_PROBE = DEAD & PROBE & ~on(ports.PEER_TO_PEER) & ~(UDP & _BROWSING & pl.col("one_way") & (pl.col("port") != 80))
+_MANAGING = pl.col("server_inside") & TCP & on(ports.REMOTE_EXECUTION)
 
 
 def find(day: DayTraffic, known: Knowledge) -> pl.DataFrame | None:
     limits = known.tuning.sweep
     fewest = min(limits.hosts_in_ten_minutes, limits.hosts_in_a_day)
-    browsing = on(ports.WEB_DNS_NTP) & ~pl.col("server_inside")
-    # Lookups and QUIC whose answers are not exported look like probes.
-    probe = DEAD & PROBE & ~on(ports.PEER_TO_PEER) & ~(UDP & browsing & pl.col("one_way") & (pl.col("port") != 80))
-    services = day.channels.filter(probe).group_by(_SERVICE).len().filter(pl.col("len") >= fewest)
-    if services.is_empty():
+    channels = with_many(day.channels, _PROBE, _SERVICE, fewest)
+    if channels.is_empty():
         return None
-    tried = day.channels.join(services, _SERVICE, "semi")
+    tried = Arrays(channels, probe=_PROBE, excuse=EXCUSE, browsing=_BROWSING)
     # A management server calls on hosts that it knows, and at the weekend they are switched off.
-    probe &= day.history.days_used(tried) == 0
-    tried = tried.select(
-        *_SERVICE,
-        "channel",
-        "first",
-        "flows",
-        probe=probe,
-        excuse=EXCUSE,
-        factor=pl.when(browsing).then(BROWSING_FACTOR).otherwise(1),
-    )
+    probe = tried["probe"] & (day.history.days_used(channels).to_numpy() == 0)
+    factor = np.where(tried["browsing"], BROWSING_FACTOR, 1)
 
-    def proved(table: pl.DataFrame, needed: int, per_excuse: int, *within: str) -> pl.DataFrame:
-        probes = pl.col("probe").sum().over(*_SERVICE, *within)
-        outweigh = probes > per_excuse * pl.col("excuse").sum().over(*_SERVICE, *within)
-        return table.filter("probe", probes >= needed * pl.col("factor"), outweigh).select("channel")
+    def proves(group: Over, needed: int, per_excuse: int, counted: Mask | bool = True) -> Mask:
+        probes, excuses = group.sum(probe & counted), group.sum(tried["excuse"] * counted)
+        return probe & counted & (probes >= needed * factor) & (probes > per_excuse * excuses)
 
-    fast = proved(windows(tried, WINDOW, "first"), limits.hosts_in_ten_minutes, 1, "window")
+    service = Over(*(tried[name] for name in _SERVICE))
     # A device whose maker is gone tries a few dozen addresses again and again.
-    slow = proved(tried.filter(pl.col("flows") <= SLOW_RETRIES), limits.hosts_in_a_day, SLOW_FAILURES_PER_EXCUSE)
-    rows = day.rows(pl.concat([fast, slow])).filter(UNANSWERED, ~pl.col("claimed"))
+    proved = proves(service, limits.hosts_in_a_day, SLOW_FAILURES_PER_EXCUSE, tried["flows"] <= SLOW_RETRIES)
+    for window in windows(service.keys, tried["first"], WINDOW):
+        proved |= proves(window, limits.hosts_in_ten_minutes, 1)
+    if not proved.any():
+        return None
+    rows = frame_of(day.columns(tried["channel"][proved]))
+    probes = Arrays(rows, failed=UNANSWERED & UNCLAIMED, managing=_MANAGING)
     # What a port scan of the same hosts leaves over is no sweep of its own.
-    rows = rows.filter(pl.col("server").n_unique().over(_SERVICE) >= fewest)
-    managing = pl.col("server_inside") & TCP & on(ports.REMOTE_EXECUTION)
-    managers = _managers(day, rows.filter(managing)["client"])
-    return rows.with_columns(fact_unexpected=~(managing & pl.col("client").is_in(managers.implode())))
+    hosts = Over(*(probes[name] for name in _SERVICE)).distinct(probes["server"], probes["failed"])
+    found = probes["failed"] & (hosts >= fewest)
+    managers = _managers(day, pl.Series(probes["client"][found & probes["managing"]]))
+    expected = probes["managing"] & is_among(probes["client"], managers.to_numpy())
+    return rows.with_columns(fact_unexpected=~expected).filter(found)
 
 
 def _managers(day: DayTraffic, clients: pl.Series) -> pl.Series:

@@ -57,21 +57,8 @@ LOGIN = TCP & CALL & (pl.col("size") == layout.SMALL)
 DEAD = (pl.col("failures") > 0) & ~pl.col("answered") & ~(UDP & on(ports.SEND_ONLY_UDP))
 # With sampling, a connection often leaves nothing but a lone ACK.
 ALIVE = pl.col("answered") | ((pl.col("strays") > 0) & (pl.col("failures") == 0))
+UNCLAIMED = ~pl.col("claimed")
 THROUGH_PROXY = INTERNAL & TCP & on(ports.PROXY)
-
-
-def windows(rows: pl.DataFrame, length: int, time: str = "start") -> pl.DataFrame:
-    """Each row twice, with a `window`: in two grids half a length apart, so that an edge cannot split a short burst."""
-    return pl.concat(
-        rows.with_columns(window=(pl.col(time) + shift * length // 2) // length * 2 + shift) for shift in (0, 1)
-    )
-
-
-def in_or_beside(rows: pl.DataFrame, proved: pl.DataFrame, keys: list[str], length: int) -> pl.DataFrame:
-    """The rows in the `windows` that are proved, and in those next to them: an attack's head and tail reach there."""
-    step = pl.col("window") // 2
-    near = pl.concat(proved.select(*keys, step=step + shift) for shift in (-1, 0, 1))
-    return rows.with_columns(step=pl.col("start") // length).join(near, [*keys, "step"], "semi").drop("step")
 
 
 def habit(day: DayTraffic, hosts: pl.Series, where: pl.Expr, **amounts: pl.Expr) -> pl.DataFrame:
@@ -100,4 +87,4 @@ def evidence_of(day: DayTraffic, channels: pl.DataFrame, where: pl.Expr | bool =
     """The rows of some channels, each with its channel's facts and questions, and the columns in `more`."""
     channels = channels.with_columns(**more)
     extra = [name for name in channels.columns if name.startswith(("fact_", "ask_")) or name in more]
-    return day.rows(channels).filter(where).join(channels.select("channel", *extra), "channel")
+    return day.rows(channels, *extra).filter(where)

@@ -16,6 +16,16 @@ _WIDTHS = (np.uint64, np.uint32, np.uint16, np.uint8)
 _RECORDS_AT_ONCE = 64  # these stay in the processor's first cache while each field is taken from them
 
 
+class Arrays(dict[str, NDArray[Any]]):
+    """A table's columns, and those in `more`, as numpy arrays."""
+
+    def __init__(self, table: pl.DataFrame, **more: pl.Expr) -> None:
+        self._table = table.with_columns(**more) if more else table
+
+    def __missing__(self, name: str) -> NDArray[Any]:
+        return self.setdefault(name, self._table.get_column(name).to_numpy())
+
+
 def as_frame(records: Records, **more: NDArray[Any]) -> pl.DataFrame:
     return frame_of(columns_of(records, np.arange(len(records))) | more)
 

@@ -75,34 +75,65 @@ def table_size(keys: int) -> int:
     return size
 
 
+def keys_of(first: NDArray[Any], *others: NDArray[Any]) -> Keys:
+    """The first column, mixed with each of the others in turn. There must be others, unless it holds keys already."""
+    keys = first.astype(np.uint64)
+    for column in others:
+        _mix_into(keys, column.astype(np.uint64))
+    return keys
+
+
+@loop
+def _mix_into(keys: Keys, values: Keys) -> None:
+    for at in range(len(keys)):
+        keys[at] = mix(keys[at], values[at])
+
+
+def numbered(keys: Keys) -> Places:
+    """The same number for equal keys, counting from 0 in the order in which they first come."""
+    size, groups = table_size(len(keys)), np.empty(len(keys), np.int32)
+    _number(keys, np.zeros(size, np.uint64), np.empty(size, np.int32), groups)
+    return groups
+
+
+@loop
+def _number(keys: Keys, table: Keys, numbers: Places, groups: Places) -> None:
+    count = 0
+    for at in range(len(keys)):
+        key = keys[at] | np.uint64(1)
+        slot = slot_of(table, len(table), key)
+        if table[slot] == 0:
+            table[slot], numbers[slot] = key, count
+            count += 1
+        groups[at] = numbers[slot]
+
+
+def is_among(keys: Keys, wanted: Keys) -> NDArray[np.bool_]:
+    """Like `np.isin`, which would sort them."""
+    groups = numbered(np.concatenate([wanted, keys]))
+    return np.asarray(groups[len(wanted) :] <= groups[: len(wanted)].max(initial=-1))
+
+
 def grouped(keys: Keys) -> tuple[Places, Places]:
     """Positions in `keys` with equal keys together, each group in its old order; and the groups' edges among them."""
-    size = table_size(len(keys))
-    order, edges = np.empty(len(keys), np.int32), np.zeros(len(keys) + 2, np.int32)
-    groups = _group(keys, np.zeros(size, np.uint64), np.empty(size, np.int32), np.empty_like(order), order, edges)
-    return order, edges[: groups + 1]
+    groups = numbered(keys)
+    order, edges = np.empty_like(groups), np.zeros(groups.max(initial=-1) + 3, np.int32)
+    _put_together(groups, order, edges)
+    return order, edges[:-1]
+
+
+@loop
+def _put_together(groups: Places, order: Places, edges: Places) -> None:
+    for group in groups:
+        edges[group + 2] += 1
+    for at in range(2, len(edges)):
+        edges[at] += edges[at - 1]
+    for at in range(len(groups)):
+        order[edges[groups[at] + 1]] = at
+        edges[groups[at] + 1] += 1
 
 
 def totals(keys: Keys, amounts: NDArray[np.int64]) -> tuple[Keys, NDArray[np.int64]]:
     """Each key once, with the sum of its amounts."""
     order, edges = grouped(keys)
     return keys[order[edges[:-1]]], np.add.reduceat(amounts.take(order, axis=0), edges[:-1])
-
-
-@loop
-def _group(keys: Keys, table: Keys, numbers: Places, group_of: Places, order: Places, edges: Places) -> int:
-    groups = 0
-    for at in range(len(keys)):
-        key = keys[at] | np.uint64(1)
-        slot = slot_of(table, len(table), key)
-        if table[slot] == 0:
-            table[slot], numbers[slot] = key, groups
-            groups += 1
-        group_of[at] = numbers[slot]
-        edges[group_of[at] + 2] += 1
-    for group in range(groups):
-        edges[group + 2] += edges[group + 1]
-    for at in range(len(keys)):
-        order[edges[group_of[at] + 1]] = at
-        edges[group_of[at] + 1] += 1
-    return groups

@@ -39,13 +39,23 @@ class DayTraffic:
         self.channels = table.filter(unicast & ~channels["server_side"] & channels["seen"])
         self.services = table.filter(unicast & channels["server_side"])
 
-    def rows(self, channels: pl.DataFrame) -> pl.DataFrame:
+    def rows(self, channels: pl.DataFrame, *carried: str) -> pl.DataFrame:
+        """The `columns` of some channels or services as a table, with the `carried` columns of `channels`."""
+        numbers = channels["channel"].to_numpy()
+        rows = self.columns(numbers)
+        if not carried:
+            return frame_of(rows)
+        places = np.empty(len(self._channels["channel"]), np.uint32)
+        places[numbers] = np.arange(len(numbers))
+        return frame_of(rows).hstack(channels[list(carried)][places[rows["channel"]]])
+
+    def columns(self, channels: NDArray[np.int32]) -> Columns:
         """The rows of some channels or services, each channel's in order of time, and without duplicates.
 
         They have the fields of `rows.ROW`; their channel's `channel`, `server`, `network` and `server_inside`; and
         `row` (a position in `all_rows`), `client`, `client_inside`, `end`, `piece` and `claimed`.
         """
-        numbers = np.unique(channels["channel"].to_numpy())
+        numbers = np.sort(channels)
         begins, ends = self._channels["begin"][numbers], self._channels["end"][numbers]
         at, channel = spans(begins, ends), np.repeat(numbers, ends - begins)
         once = self._roles[at] != DUPLICATE
@@ -63,7 +73,7 @@ class DayTraffic:
             "piece": self._roles[at] == PIECE,
             "claimed": self.claimed[at],
         }
-        return frame_of(rows)
+        return rows
 
 
 def is_group_address(table: Columns, both_inside: NDArray[np.bool_]) -> NDArray[np.bool_]:
