@@ -4,16 +4,22 @@ Every series of calls that is loosely regular becomes a finding. The channel mod
 incident agent has added how rare and how new the server is.
 """
 
+from typing import Any
+
 import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from flowwarden.behaviours import channel_features, rhythm
 from flowwarden.behaviours.behaviour import APPLICATION_LAYER, COMMON_HOSTS, SEQUEL, WEAK, Behaviour, Case, Knowledge
-from flowwarden.behaviours.terms import OUTBOUND, TCP, THROUGH_PROXY, UDP, on
+from flowwarden.behaviours.groups import Groups
+from flowwarden.behaviours.sums import Mask, Over, Sums
+from flowwarden.behaviours.terms import CALL, OUTBOUND, TCP, THROUGH_PROXY, UDP, UNCLAIMED, on
 from flowwarden.behaviours.wording import amount, length, rarity
 from flowwarden.documents.vocabulary import QUEUE
 from flowwarden.hosts import prevalence
-from flowwarden.hosts.keys import Keys, block_of, mix
+from flowwarden.hosts.frames import Arrays, Columns, chosen, frame_of
+from flowwarden.hosts.keys import Keys, block_of, is_among, keys_of, mix
 from flowwarden.hosts.traffic import DayTraffic
 from flowwarden_model.flows import ports
 
@@ -21,11 +27,6 @@ from flowwarden_model.flows import ports
 QUARTILE_RATIO = 3.6
 # Several servers are one beacon's if their calls, taken together, are at least this regular.
 ROTATING_RATIO = 3.0
-_RATIO = pl.col("gap_75") / pl.col("gap_25")
-# An operator at the keyboard calls at any pace, but the tool's many calls still have one size.
-LOOSELY_REGULAR = (_RATIO <= QUARTILE_RATIO) | (
-    (pl.col("calls") >= 30) & (pl.col("size_spread") <= 0.2) & (pl.col("gap") <= 3)
-)
 POLLED_SERVERS = 8
 # A channel that a host has used on more days than this is part of its habit, and of no rotating beacon.
 NEW_DAYS = 7
@@ -35,79 +36,91 @@ KNOWN_PROGRAM_DAYS = 3
 FAST_GAP, FAST_SPAN, FAST_BYTES = 65, 7000, 4000
 # The model's threshold holds for a site of up to so many hosts. A larger one asks for odds that are higher in step.
 HOSTS_AT_THRESHOLD, WEAK_ODDS = 50, 0.05
+_HARMLESS = UDP & (on(ports.SEND_ONLY_UDP) | (pl.col("port") == 123)) | on(ports.PEER_TO_PEER)
+_CALLING = (pl.col("calls") >= 2) & (OUTBOUND | THROUGH_PROXY) & (TCP | UDP) & pl.col("answered") & ~_HARMLESS
 
 
 def find(day: DayTraffic, known: Knowledge) -> pl.DataFrame | None:
-    harmless = UDP & (on(ports.SEND_ONLY_UDP) | (pl.col("port") == 123)) | on(ports.PEER_TO_PEER)
-    channels = day.channels.filter(pl.col("calls") >= 2).filter(
-        OUTBOUND | THROUGH_PROXY, TCP | UDP, "answered", ~harmless
-    )
-    channels = channels.filter(~known.is_common(channels))
+    channels = day.channels.filter(_CALLING, ~known.is_common(day.channels))
     if channels.is_empty():
         return None
-    channels = channels.with_columns(day.history.days_used(channels))
-    calls = rhythm.calls_of(day.rows(channels)).join(channels.select("channel", "days_used"), "channel")
-    calls = pl.concat([rhythm.by_channel(calls), rhythm.by_rotation(calls.filter(pl.col("days_used") <= NEW_DAYS))])
-    rotating = pl.col("series") < 0
-    series = rhythm.rhythms(calls).filter(pl.when(rotating).then(_RATIO <= ROTATING_RATIO).otherwise(LOOSELY_REGULAR))
+    numbers = channels["channel"].to_numpy()
+    calls = calls_of(day, channels)
+    days_used = day.history.days_used(channels).to_numpy().take(numbers.searchsorted(calls["channel"]))
+    series, facts = rhythm.rhythms(calls, *rhythm.by_channel(calls), rhythm.by_rotation(calls, days_used <= NEW_DAYS))
+    if not len(beats := _beats(series, facts)):
+        return None
+    series, facts = series.some(beats), chosen(facts, beats)
+    number, proxied = facts.pop("series"), series.first("server_inside")
+    # The server with the lowest key stands for a rotating beacon's.
+    servers, ranges = series.distinct("server", least=0)
+    begins, ends = np.array(ranges).T
+    lead = chosen(calls, servers[begins])
+    facts["days_used"] = series.reduced(np.maximum, days_used[series.places])
+    facts["neighbours"] = _neighbours(Groups(calls, servers, np.append(begins, len(servers))), Arrays(day.channels))
+    facts |= {"servers": ends - begins, "proxied": proxied}
+    stated = {f"fact_{name}": column for name, column in facts.items()} | {
+        "target": np.where((number < 0) | proxied, mix(lead["client"], number < 0), lead["server"]),
+        "part": np.where(number < 0, lead["server"], (number % 256 * proxied).astype(np.uint64)),
+        "ask_address": prevalence.address_keys(lead),
+        "ask_network": prevalence.network_keys(lead),
+        "ask_proxy": prevalence.proxy_keys(lead),
+        "ask_relay": prevalence.listener_keys(lead, "client"),
+        "ask_alike": _program_keys(lead, facts),
+    }
+    rows = frame_of(chosen(calls, series.places) | {name: it.repeat(series.sizes) for name, it in stated.items()})
+    return rows.with_columns(pl.when(~pl.col("server_inside")).then(pl.col("ask_address", "ask_network")))
+
+
+def calls_of(day: DayTraffic, channels: pl.DataFrame) -> Columns:
+    return {column.name: column.to_numpy() for column in day.rows(channels).filter(CALL, UNCLAIMED)}
+
+
+def is_loosely_regular(series: Columns) -> Mask:
+    """An operator at the keyboard calls at any pace, but the tool's many calls still have one size."""
+    interactive = (series["calls"] >= 30) & (series["size_spread"] <= 0.2) & (series["gap"] <= 3)
+    return interactive | (_ratio(series) <= QUARTILE_RATIO)
+
+
+def _ratio(series: Columns) -> Sums:
+    with np.errstate(divide="ignore"):
+        return series["gap_75"] / series["gap_25"]
+
+
+def _beats(series: Groups, facts: Columns) -> NDArray[np.intp]:
+    """The positions of the series that become findings."""
+    at = np.flatnonzero(np.where(facts["series"] < 0, _ratio(facts) <= ROTATING_RATIO, is_loosely_regular(facts)))
     # A proxied beacon is in two bands of sizes. The one with more of its calls stands for it.
-    series = series.sort("series")
-    below, above = (
-        (pl.col("series").shift(step) == pl.col("series") - step) * pl.col("calls").shift(step) for step in (1, -1)
-    )
-    series = series.filter(
-        rotating | ((pl.col("calls") > below.fill_null(0)) & (pl.col("calls") >= above.fill_null(0)))
-    )
-    facts = series.select("series", pl.exclude("series").name.prefix("fact_"))
-    calls = calls.join(facts, "series").with_columns(fact_days_used=pl.col("days_used").max().over("series"))
+    number, calls = facts["series"][at], facts["calls"][at]
+    beside, below, above = np.diff(number) == 1, np.zeros_like(calls), np.zeros_like(calls)
+    below[1:], above[:-1] = calls[:-1] * beside, calls[1:] * beside
+    at = at[(number < 0) | ((calls > below) & (calls >= above))]
     # A poller or a VPN hub calls many servers at once, or keeps a beat with each of many.
-    polled = pl.col("series").filter(~rotating).n_unique().over("client", "port") >= POLLED_SERVERS
-    polled &= ~on(ports.WEB_DNS_NTP) & ~pl.col("server_inside")
-    calls = calls.filter(pl.when(rotating).then(pl.col("fact_bursts") < 0.25).otherwise(~polled))
-    return _with_questions(_with_neighbours(calls, day.channels)) if calls.height else None
+    rotating, port = facts["series"][at] < 0, series.first("port")[at]
+    polled = Over(series.first("client")[at], port).sum(~rotating) >= POLLED_SERVERS
+    polled &= ~ports.WEB_DNS_NTP.take(port) & ~series.first("server_inside")[at]
+    return at[np.where(rotating, facts["bursts"][at] < 0.25, ~polled)]
 
 
-def _with_neighbours(calls: pl.DataFrame, channels: pl.DataFrame) -> pl.DataFrame:
+def _neighbours(servers: Groups, channels: Columns) -> NDArray[Any]:
     """How many other servers of the same /16 the client used. A vendor's servers lie together, an implant's alone."""
-    channels = channels.filter(OUTBOUND, "answered", pl.col("client").is_in(calls["client"].unique().implode()))
-    channels, calls = (
-        it.with_columns(block=block_of(it["server_high"].to_numpy(), it["server_low"].to_numpy()))
-        for it in (channels, calls)
-    )
-    used = channels.group_by("client", "block").agg(used=pl.col("server").n_unique())
-    others = pl.col("used").fill_null(1).cast(pl.Int64) - pl.col("server").n_unique().over("series", "block")
-    return (
-        calls.join(used, ["client", "block"], "left")
-        .with_columns(others=others)
-        .with_columns(fact_neighbours=pl.col("others").min().over("series"))
-    )
+    clients, outbound = servers["client"], channels["client_inside"] & ~channels["server_inside"]
+    used = np.flatnonzero(outbound & channels["answered"] & is_among(channels["client"], clients))
+    blocks = block_of(servers["server_high"], servers["server_low"])
+    used_blocks = block_of(channels["server_high"][used], channels["server_low"][used])
+    # The series' servers come first, only to be told what the channels after them add up to.
+    near = Over(np.append(clients, channels["client"][used]), np.append(blocks, used_blocks))
+    counted = np.arange(len(clients) + len(used)) >= len(clients)
+    in_all = near.distinct(np.append(servers["server"], channels["server"][used]), counted)[: len(clients)]
+    return servers.reduced(np.minimum, np.maximum(in_all, 1) - Over(servers.numbers(), blocks).len())
 
 
-def _with_questions(calls: pl.DataFrame) -> pl.DataFrame:
-    proxied, rotating = calls["server_inside"].to_numpy(), calls["series"].to_numpy() < 0
-    client, server = calls["client"].to_numpy(), calls["server"].to_numpy()
-    band = calls["series"].to_numpy() % 256 * proxied
-    lead = calls.with_columns(pl.col("server", "network", "block").sort_by("server").first().over("series"))
-    direct = pl.when(~pl.col("server_inside"))
-    return calls.with_columns(
-        target=np.where(rotating | proxied, mix(client, rotating), server),
-        part=np.where(rotating, lead["server"].to_numpy(), band.astype(np.uint64)),
-        fact_servers=pl.col("server").n_unique().over("series"),
-        ask_address=direct.then(prevalence.address_keys(lead)),
-        ask_network=direct.then(prevalence.network_keys(lead)),
-        fact_proxied="server_inside",
-        ask_proxy=prevalence.proxy_keys(calls),
-        ask_relay=prevalence.listener_keys(calls, "client"),
-        ask_alike=_program_keys(calls, lead["block"].to_numpy()),
-    )
-
-
-def _program_keys(calls: pl.DataFrame, blocks: Keys) -> Keys:
+def _program_keys(lead: Columns, facts: Columns) -> Keys:
     """Calls of one size at one pace, to one port of one /16 or through one proxy, are likely one program's."""
-    keys = mix(blocks, calls["port"].to_numpy())
-    for name, step in (("fact_gap", 1.5), ("fact_size", 1.3)):
-        keys = mix(keys, (np.log1p(calls[name].to_numpy()) / np.log(step) + 0.4).astype(np.int64))
-    return keys  # type: ignore[no-any-return]
+    steps = (
+        (np.log1p(facts[name]) / np.log(step) + 0.4).astype(np.int64) for name, step in (("gap", 1.5), ("size", 1.3))
+    )
+    return keys_of(block_of(lead["server_high"], lead["server_low"]), lead["port"], *steps)
 
 
 def severity(case: Case) -> int | None:

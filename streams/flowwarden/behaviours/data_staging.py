@@ -12,6 +12,7 @@ from flowwarden.behaviours.terms import (
     habit,
     in_busy_hours,
     on,
+    reaching,
 )
 from flowwarden.behaviours.wording import amount, counted
 from flowwarden.documents.vocabulary import QUEUE
@@ -29,11 +30,13 @@ ROLLOUT_HOSTS = 4
 def find(day: DayTraffic, known: Knowledge) -> pl.DataFrame | None:
     limits = known.tuning.data_staging
     least = WEAK_SHARE * limits.megabytes * MEGABYTE
+    if (channels := reaching(day.channels, "received_bytes", least / 100)).is_empty():
+        return None
     stored = ~on(ports.PROXY) & ~on(ports.SOFTWARE_UPDATES)
     pulled = pl.col("received_bytes").sum().over("client")
-    channels = day.channels.filter(
-        INTERNAL, pl.col("received_bytes") >= least / 100, stored, pl.col("received_bytes") > pl.col("sent_bytes")
-    ).filter(pulled >= least)
+    channels = channels.filter(INTERNAL, stored, pl.col("received_bytes") > pl.col("sent_bytes")).filter(
+        pulled >= least
+    )
     if channels.is_empty():
         return None
     usual = habit(day, channels["client"], pl.col("server_inside") & stored, usual=pl.col("received_bytes"))
@@ -43,6 +46,8 @@ def find(day: DayTraffic, known: Knowledge) -> pl.DataFrame | None:
         pl.col("pulled") >= WEAK_SHARE * limits.times_usual * pl.col("usual"),
         20 * pl.col("received_bytes") >= pl.col("pulled"),
     )
+    if channels.is_empty():
+        return None
     main = channels.select(pl.col("server").sort_by("received_bytes", "server").last().over("client"))["server"]
     rows = evidence_of(
         day,

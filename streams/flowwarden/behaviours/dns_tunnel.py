@@ -12,7 +12,7 @@ from flowwarden.hosts import prevalence
 from flowwarden.hosts.classification import IPV6_OVERHEAD, SMALL_DATAGRAM
 from flowwarden.hosts.frames import Arrays
 from flowwarden.hosts.keys import keys_of
-from flowwarden.hosts.rows import FAILED, HOUR, MINUTE, OPENED, REQUESTED
+from flowwarden.hosts.rows import FAILED, HOUR, MILLISECOND, MINUTE, OPENED, REQUESTED
 from flowwarden.hosts.traffic import DayTraffic
 
 # In a window, long queries must also be this share of the client's queries to that server.
@@ -63,7 +63,7 @@ def find(day: DayTraffic, known: Knowledge) -> pl.DataFrame | None:
             window.sum(sent["size"]) >= count * (TORRENT_BYTES + overhead)
         )
     # A record that lasts longer than the window counts by its rate.
-    rate = queries / np.maximum(sent["duration"] * np.uint32(1000) / STREAM_WINDOW, 1)
+    rate = queries / np.maximum(sent["duration"] / (STREAM_WINDOW / MILLISECOND), 1)
     for window in windows(keys_of(channel, sent["client_port"]), start, STREAM_WINDOW):
         streams |= window.sum(rate) >= limits.queries_from_one_port
     found = carries | (streams & (sent["client_port"] > 0) & (sent["client_port"] != 53))

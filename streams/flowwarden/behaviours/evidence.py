@@ -16,8 +16,8 @@ from flowwarden.flow.addresses import address_text
 from flowwarden.flow.networks import DIRECTIONS
 from flowwarden.hosts import prevalence
 from flowwarden.hosts import rows as layout
-from flowwarden.hosts.frames import Columns, frame_of
-from flowwarden.hosts.keys import Keys, grouped, keys_of, mix, name_key
+from flowwarden.hosts.frames import Arrays, Columns
+from flowwarden.hosts.keys import grouped, keys_of, mix, name_key
 
 _COUNTS = ("flows", "attacks", "packets", "bytes_")
 _AS_THEY_ARE = ("key", "track", "first", "latest", "last", "trusted")
@@ -26,12 +26,12 @@ _AS_THEY_ARE = ("key", "track", "first", "latest", "last", "trusted")
 class Evidence:
     """A behaviour's rows, summed by finding. Writing a finding out costs more, so that is left until it is wanted."""
 
-    def __init__(self, behaviour: Behaviour, day: int, rows: pl.DataFrame) -> None:
-        self._behaviour, self._day = behaviour, day
-        server_side = rows["marks"].to_numpy() & layout.SERVER_SIDE > 0
-        owner = np.where(server_side, rows["network"].to_numpy(), rows["client"].to_numpy())
-        track = _keys(mix(rows["site"].to_numpy().astype(np.uint64), name_key(behaviour.name)), rows, behaviour.track)
-        key = _keys(mix(mix(track, owner), day), rows, behaviour.split)
+    def __init__(self, behaviour: Behaviour, day: int, table: pl.DataFrame) -> None:
+        self._behaviour, self._day, rows = behaviour, day, Arrays(table)
+        owner = np.where(rows["marks"] & layout.SERVER_SIDE > 0, rows["network"], rows["client"])
+        track = mix(rows["site"].astype(np.uint64), name_key(behaviour.name))
+        track = keys_of(track, *(rows[name] for name in behaviour.track))
+        key = keys_of(mix(keys_of(track, owner), day), *(rows[name] for name in behaviour.split))
         self._groups = groups = Groups(rows, *grouped(key))
         heads, sent, start = groups.places[groups.edges[:-1]], ~_is_reply(groups["outcome"]), groups["start"]
         named = groups["client"] > 0
@@ -51,11 +51,12 @@ class Evidence:
             "client_inside": 2 * groups.count(groups["client_inside"] & named) > groups.count(named),
             "server_inside": 2 * groups.count(groups["server_inside"]) > groups.sizes,
         }
-        self._stated = frame_of({"key": key[heads]})
-        if stated := [name for name in rows.columns if name.startswith(("fact_", "ask_"))]:
-            self._stated = rows[stated].with_columns(key=key).group_by("key", maintain_order=True).max()
         # A finding whose digest is as before has not changed.
-        self.digests: Keys = frame_of(self.totals).hstack(self._stated.get_columns()[1:]).hash_rows().to_numpy()
+        self.digests, self._stated = keys_of(*self.totals.values()), pl.DataFrame()
+        if stated := [name for name in table.columns if name.startswith(("fact_", "ask_"))]:
+            table = pl.DataFrame([pl.Series("key", key), *map(table.get_column, stated)])
+            self._stated = table.group_by("key", maintain_order=True).max()
+            self.digests ^= self._stated.hash_rows().to_numpy()
 
     def findings(self, numbers: NDArray[np.intp], names: Mapping[int, str]) -> list[Finding]:
         """For some positions in `totals`."""
@@ -63,15 +64,16 @@ class Evidence:
             return []
         groups, totals = self._groups.some(numbers), {name: it[numbers] for name, it in self.totals.items()}
         (client, one_client), (server, one_server) = groups.only("client"), groups.only("server")
-        hosts = frame_of({"site": groups.first("site"), "host": np.where(one_client, client, totals["owner"])})
-        asked = frame_of({"ask_site": prevalence.site_keys(hosts), "ask_host": prevalence.host_keys(hosts, "host")})
-        stated, servers = self._stated[numbers].hstack(asked), _ranges_of_servers(groups)
+        hosts = {"site": groups.first("site"), "host": np.where(one_client, client, totals["owner"])}
+        stated, servers = self._stated[numbers].get_columns() if self._stated.height else [], _ranges_of_servers(groups)
+        stated.append(pl.Series("ask_site", prevalence.site_keys(hosts)))
+        stated.append(pl.Series("ask_host", prevalence.host_keys(hosts, "host")))
         protocol, one_protocol = groups.only("protocol")
         clients = zip(groups.first("client_high").tolist(), groups.first("client_low").tolist(), strict=True)
         fields: dict[str, Any] = {
             **{name: totals[name].tolist() for name in _AS_THEY_ARE},
             **{name: totals[name].clip(0, MAX_TOTAL).tolist() for name in _COUNTS},
-            "site": map(names.get, hosts["site"].to_list()),
+            "site": map(names.get, hosts["site"].tolist()),
             "client": _texts(clients, one_client & (client > 0)),
             "server": _texts((lowest for lowest, _ in servers), one_server & (server > 0)),
             "port": [it or None for it in np.multiply(*groups.only("port")).tolist()],
@@ -134,19 +136,15 @@ def _examples(groups: Groups, names: Mapping[int, str]) -> list[list[Example]]:
     return [list(itertools.islice(examples, count)) for count in np.minimum(groups.sizes, EXAMPLES).tolist()]
 
 
-def _with_prefix(table: pl.DataFrame, prefix: str, kind: type[pl.DataType]) -> Iterator[dict[str, Any]]:
+def _with_prefix(table: list[pl.Series], prefix: str, kind: type[pl.DataType]) -> Iterator[dict[str, Any]]:
     """For each row, its values in the columns that have this prefix, by the rest of their names."""
-    columns = [column for column in table.get_columns() if column.name.startswith(prefix)]
+    columns = [column for column in table if column.name.startswith(prefix)]
     names = [column.name.removeprefix(prefix) for column in columns]
     lists = (column.cast(kind).to_list() for column in columns)
-    for values in zip(*lists, strict=True) if columns else [()] * table.height:
+    for values in zip(*lists, strict=True) if columns else [()] * len(table[0]):
         named = dict(zip(names, values, strict=True))
         yield {name: it for name, it in named.items() if it is not None} if None in values else named
 
 
 def _is_reply(outcomes: NDArray[np.uint8]) -> NDArray[np.bool_]:
     return np.asarray((outcomes == layout.ANSWERED) | (outcomes == layout.REFUSED))
-
-
-def _keys(keys: Keys, rows: pl.DataFrame, columns: tuple[str, ...]) -> Keys:
-    return keys_of(keys, *(rows[name].to_numpy() for name in columns))

@@ -26,22 +26,27 @@ SENT_PER_RECEIVED = 4
 # To a network that fewer hosts use than this, so many times the host's busiest day is enough.
 RARE_HOSTS, RARE_TIMES_USUAL = 3, 0.5
 _PLACE = ["client", "network"]
+# Whoever shows a screen in a call sends much, to a media server that nobody else was given.
+_CALL = UDP & (pl.col("port") != ports.HTTPS) & (on(ports.HIGH_RATE_UDP) | on(ports.NO_KNOWN_SERVICE))
+_MOSTLY_SENT = pl.col("sent_bytes") >= SENT_PER_RECEIVED * pl.col("received_bytes")
+# Through a proxy, the host's downloads share the channel.
+_UPLOADING = ((OUTBOUND & _MOSTLY_SENT) | THROUGH_PROXY) & pl.col("answered") & ~_CALL
 
 
 def find(day: DayTraffic, known: Knowledge) -> pl.DataFrame | None:
     limits, sent = known.tuning.exfiltration, pl.col("sent_bytes")
     least = min(limits.megabytes_to_a_rare_network, limits.megabytes) * MEGABYTE
-    # Whoever shows a screen in a call sends much, to a media server that nobody else was given.
-    call = UDP & (pl.col("port") != ports.HTTPS) & (on(ports.HIGH_RATE_UDP) | on(ports.NO_KNOWN_SERVICE))
-    channels = day.channels.filter(sent >= least / 1000).filter(OUTBOUND | THROUGH_PROXY, "answered", ~call)
-    # Through a proxy, the host's downloads share the channel.
-    channels = channels.filter(THROUGH_PROXY | (sent >= SENT_PER_RECEIVED * pl.col("received_bytes")))
+    channels = day.channels.filter(sent >= least / 1000, _UPLOADING)
+    if channels["sent_bytes"].sum() < least:
+        return None
     channels = channels.with_columns(sent=sent.sum().over(_PLACE)).filter(pl.col("sent") >= least)
     if channels.is_empty():
         return None
     usual = habit(day, channels["client"], ~pl.col("server_inside") | on(ports.PROXY), usual=sent)
     channels = channels.with_columns(day.history.days_used(channels)).join(usual, left_on="client", right_on="key")
     channels = channels.filter(pl.col("sent") >= RARE_TIMES_USUAL * pl.col("usual"))
+    if channels.is_empty():
+        return None
     main = channels.with_columns(pl.col("server").sort_by("sent_bytes", "server").last().over(_PLACE))
     outside = pl.when(~pl.col("server_inside"))
     rows = evidence_of(

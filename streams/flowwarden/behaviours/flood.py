@@ -10,7 +10,7 @@ from flowwarden.behaviours.terms import ICMP, MAX_UPSCALING, RECORDS, TCP, UDP, 
 from flowwarden.behaviours.wording import amount, counted
 from flowwarden.documents.vocabulary import PAGE
 from flowwarden.hosts import rows as layout
-from flowwarden.hosts.frames import Arrays, Columns, frame_of
+from flowwarden.hosts.frames import Arrays, Columns, chosen, frame_of
 from flowwarden.hosts.keys import block_of, keys_of
 from flowwarden.hosts.rows import LARGE, MINUTE
 from flowwarden.hosts.traffic import DayTraffic
@@ -79,12 +79,7 @@ def _judged(day: DayTraffic, channels: NDArray[np.int32]) -> Columns:
         "completed": np.zeros_like(serving),
     }
     passed_over = rows["claimed"] | (serving & _is_outbound(rows))
-    return _some(rows, ~passed_over) if passed_over.any() else rows
-
-
-def _some(rows: Columns, chosen: Mask) -> Columns:
-    places = np.flatnonzero(chosen)
-    return {name: column.take(places) for name, column in rows.items()}
+    return chosen(rows, np.flatnonzero(~passed_over)) if passed_over.any() else rows
 
 
 def _weighed(rows: Columns, minute: Over) -> tuple[Sums, Sums]:
@@ -154,11 +149,11 @@ def _by_load(rows: Columns, limits: Flood) -> list[pl.DataFrame]:
     single = loading & ~carpet & beside(targets, minutes, targets[proved], minutes[proved])
     found = []
     if single.any():
-        found.append(frame_of(_some(rows | {"target": rows["server"]}, single)))
+        found.append(frame_of(chosen(rows | {"target": rows["server"]}, np.flatnonzero(single))))
     if carpet.any():
         # All the networks of a /16, or in IPv6 a /32, are one incident.
         blocks = block_of(rows["server_high"], rows["server_low"])
-        found.append(frame_of(_some(rows | {"target": blocks}, carpet)).with_columns(fact_network=1))
+        found.append(frame_of(chosen(rows | {"target": blocks}, np.flatnonzero(carpet))).with_columns(fact_network=1))
     return found
 
 

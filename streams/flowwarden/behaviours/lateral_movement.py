@@ -15,32 +15,35 @@ SESSION_BYTES = 4000  # more than a refused login takes
 ADMINISTERED, MANAGED = 3, 20
 # A service that this many hosts use is there for them: a terminal server, or a file server.
 SHARED_SHELL, SHARED_FILES = 8, 4
+_SHELL, _EXECUTION = on(ports.REMOTE_SHELL), on(ports.REMOTE_EXECUTION)
+_CARRIED = pl.col("sent_bytes") + pl.col("received_bytes") >= SESSION_BYTES
+_MANAGING = INTERNAL & TCP & (_SHELL | _EXECUTION) & pl.col("answered") & _CARRIED
 
 
 def find(day: DayTraffic, known: Knowledge) -> pl.DataFrame | None:
-    shell, execution = on(ports.REMOTE_SHELL), on(ports.REMOTE_EXECUTION)
-    carried = pl.col("sent_bytes") + pl.col("received_bytes") >= SESSION_BYTES
-    channels = day.channels.filter(
-        INTERNAL, TCP, shell | execution, "answered", carried, pl.col("client") != pl.col("server")
-    )
-    channels = channels.filter(day.history.days_used(channels) == 0) if day.history.summaries else channels.clear()
+    if not day.history.summaries:
+        return None
+    channels = day.channels.filter(_MANAGING, pl.col("client") != pl.col("server"))
+    channels = channels.filter(day.history.days_used(channels) == 0)
     if channels.is_empty():
         return None
     peers = pl.col("peers")
     usual = habit(
-        day, channels["client"], TCP & pl.col("server_inside"), shells=peers * shell, managed=peers * execution
+        day, channels["client"], TCP & pl.col("server_inside"), shells=peers * _SHELL, managed=peers * _EXECUTION
     )
     channels = channels.join(usual, left_on="client", right_on="key").filter(
         pl.col("days") >= known.tuning.lateral_movement.known_days,
         pl.col("shells") < ADMINISTERED,
         pl.col("managed") < MANAGED,
     )
+    if channels.is_empty():
+        return None
     return evidence_of(
         day,
         channels,
         SUCCEEDED & ~pl.col("claimed"),
         fact_days="days",
-        fact_shell=shell,
+        fact_shell=_SHELL,
         ask_service=prevalence.service_keys(channels),
     )
 

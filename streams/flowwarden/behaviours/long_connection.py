@@ -3,7 +3,7 @@
 import polars as pl
 
 from flowwarden.behaviours.behaviour import APPLICATION_LAYER, SEQUEL, WEAK, Behaviour, Case, Knowledge
-from flowwarden.behaviours.terms import OUTBOUND, TCP, evidence_of, on
+from flowwarden.behaviours.terms import OUTBOUND, TCP, evidence_of, on, reaching
 from flowwarden.behaviours.wording import SITE_HOSTS, length, rarity
 from flowwarden.documents.vocabulary import QUEUE
 from flowwarden.hosts import prevalence
@@ -21,12 +21,12 @@ FASTEST_KEEPALIVE, EMPTY_PACKET = 10, 50
 
 def find(day: DayTraffic, known: Knowledge) -> pl.DataFrame | None:
     shortest = known.tuning.long_connection.minutes * MINUTE
-    # VPNs, calls and keepalives over UDP last as long, and shells and miners need TCP.
-    channels = day.channels.filter(pl.col("longest") >= shortest).filter(OUTBOUND, TCP, "answered")
+    if (channels := reaching(day.channels, "longest", shortest)).is_empty():
+        return None
     streaming = pl.col("received_bytes") > STREAM_RATE * pl.col("longest") / SECOND
-    channels = channels.filter(
-        ~known.is_common(channels), ~(streaming & (pl.col("received_bytes") > 20 * pl.col("sent_bytes")))
-    )
+    streaming &= pl.col("received_bytes") > 20 * pl.col("sent_bytes")
+    # VPNs, calls and keepalives over UDP last as long, and shells and miners need TCP.
+    channels = channels.filter(OUTBOUND, TCP, "answered", ~streaming, ~known.is_common(channels))
     if channels.is_empty():
         return None
     earlier = day.history.habits(channels["client"]).filter(~pl.col("server_side"), ~pl.col("server_inside"), TCP)

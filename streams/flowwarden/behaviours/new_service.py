@@ -16,22 +16,26 @@ SESSION_BYTES = 1000  # more than a scanner gets by reading a banner
 OFFERED_BY = 3
 # Hosts listen on these all the time, and are seldom called. Who calls from inside is a matter for `lateral_movement`.
 STANDBY = ports.SITE_SERVICES | ports.BUILT_IN_SHELL
+_CARRIED = pl.col("sent_bytes") + pl.col("received_bytes") >= SESSION_BYTES
+# RPC and passive FTP listen on a new dynamic port for each client.
+_FIXED = pl.col("port").is_between(1, ports.FIRST_DYNAMIC - 1) & ~on(ports.PEER_TO_PEER)
+_CALLED = (pl.col("calls") > 0) & TCP & pl.col("server_inside") & _CARRIED & _FIXED
+_OUTSIDE = (pl.col("client") > 0) & ~pl.col("client_inside")
+# A one-way record between two ports that programs pick at random does not show which end listened.
+_GUESSED = marked(ONE_WAY) & (pl.min_horizontal("port", "client_port") >= ports.FIRST_EPHEMERAL)
+_EVIDENCE = outcome(OPENED, CONTINUED) & (_OUTSIDE | ~on(STANDBY)) & ~_GUESSED
 
 
 def find(day: DayTraffic, _: Knowledge) -> pl.DataFrame | None:
-    carried = pl.col("sent_bytes") + pl.col("received_bytes") >= SESSION_BYTES
-    # RPC and passive FTP listen on a new dynamic port for each client.
-    fixed = pl.col("port").is_between(1, ports.FIRST_DYNAMIC - 1) & ~on(ports.PEER_TO_PEER)
-    services = day.services.filter(pl.col("calls") > 0, TCP).filter("server_inside", carried, fixed)
+    services = day.services.filter(_CALLED)
+    if services.is_empty():
+        return None
     offered = day.history.habits(services["server"]).filter("server_side", TCP, pl.col("successes") > 0)
     services = services.join(offered.rename({"key": "server"}), ["server", "port"], "anti")
     if services.is_empty():
         return None
     questions = {"ask_server": prevalence.host_keys(services, "server"), "ask_offer": prevalence.offer_keys(services)}
-    outside = (pl.col("client") > 0) & ~pl.col("client_inside")
-    # A one-way record between two ports that programs pick at random does not show which end listened.
-    guessed = marked(ONE_WAY) & (pl.min_horizontal("port", "client_port") >= ports.FIRST_EPHEMERAL)
-    return evidence_of(day, services, outcome(OPENED, CONTINUED) & (outside | ~on(STANDBY)) & ~guessed, **questions)
+    return evidence_of(day, services, _EVIDENCE, **questions)
 
 
 def severity(case: Case) -> int | None:

@@ -10,19 +10,24 @@ from flowwarden.hosts.traffic import DayTraffic
 from flowwarden_model.flows import ports
 
 KNOWN_DAYS = 2
+_MAIL = TCP & on(ports.MAIL_DELIVERY)
+_SENDING = OUTBOUND & _MAIL & (pl.col("calls") > 0)
 
 
 def find(day: DayTraffic, known: Knowledge) -> pl.DataFrame | None:
-    limits, mail = known.tuning.spam, TCP & on(ports.MAIL_DELIVERY)
-    channels = day.channels.filter(OUTBOUND, mail, pl.col("calls") > 0)
+    limits, channels = known.tuning.spam, day.channels.filter(_SENDING)
+    if channels.is_empty():
+        return None
     sessions = pl.col("calls").sum().over("client")
     channels = channels.filter((pl.len().over("client") >= limits.servers) | (sessions >= limits.sessions))
     if channels.is_empty():
         return None
-    usual = habit(day, channels["client"], mail & ~pl.col("server_inside"), usual=pl.col("calls"))
+    usual = habit(day, channels["client"], _MAIL & ~pl.col("server_inside"), usual=pl.col("calls"))
     channels = channels.join(usual, left_on="client", right_on="key").filter(
         sessions > limits.times_usual * pl.col("usual")
     )
+    if channels.is_empty():
+        return None
     relay = prevalence.listener_keys(channels.with_columns(port=25), "client")
     return evidence_of(day, channels, CALL, ask_relay=relay)
 

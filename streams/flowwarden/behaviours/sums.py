@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 from flowwarden.hosts.frames import Arrays
 from flowwarden.hosts.keys import Keys, is_among, keys_of, numbered
 
-Mask = NDArray[Any]  # of bools, which numpy's stubs lose track of
+Mask = Any  # an array of bools; numpy's stubs lose track of those
 Sums = NDArray[np.float64]
 
 

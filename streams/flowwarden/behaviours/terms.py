@@ -61,6 +61,12 @@ UNCLAIMED = ~pl.col("claimed")
 THROUGH_PROXY = INTERNAL & TCP & on(ports.PROXY)
 
 
+def reaching(channels: pl.DataFrame, name: str, least: float) -> pl.DataFrame:
+    """Those with at least so much in a column. Where there are none, it costs a twentieth of a filter."""
+    reached = channels[name].to_numpy() >= least
+    return channels.filter(reached) if reached.any() else channels.clear()
+
+
 def habit(day: DayTraffic, hosts: pl.Series, where: pl.Expr, **amounts: pl.Expr) -> pl.DataFrame:
     """For each host (`key`): on how many earlier `days` it was a client, and the highest daily total of each amount.
 

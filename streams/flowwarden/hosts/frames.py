@@ -42,6 +42,10 @@ def columns_of(records: Records, places: NDArray[np.intp]) -> Columns:
     return {name: blocks[block][number].view(kind) for name, kind, block, number in fields}
 
 
+def chosen(columns: Columns, places: NDArray[np.integer[Any]]) -> Columns:
+    return {name: column.take(places) for name, column in columns.items()}
+
+
 def as_bytes(records: Records) -> Bytes:
     """For compiled code, so that one piece of machine code serves every kind of record."""
     return (records if records.flags.carray else records.copy()).view(np.uint8)

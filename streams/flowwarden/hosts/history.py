@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from flowwarden.bytewise import Bytes, loop, word_at
 from flowwarden.flow.networks import IPV4_BASE, NetworkSet
-from flowwarden.hosts.frames import as_frame
+from flowwarden.hosts.frames import as_bytes, as_frame
 from flowwarden.hosts.keys import Keys, is_ipv4, mix, network_key, partition_of, service_key
 from flowwarden.hosts.rows import DAY, MINUTE, OPENED, ROW, Rows
 from flowwarden.hosts.storage import Records, as_records, joined, spans
@@ -92,7 +92,7 @@ class DaySummary:
             if used is self.used_ipv6:
                 high, low = used["server_high"], used["server_low"]
             at = np.flatnonzero(networks.holds_numbers(high, low))
-            hosts = clients.take(_search(clients, used["key"][at] & ~_LOW_HALF), mode="clip")
+            hosts = clients.take(_search(clients, used["key"][at] & ~_LOW_HALF)[0], mode="clip")
             rows = np.zeros(len(at), ROW)
             rows["client_high"], rows["client_low"], rows["site"] = hosts["high"], hosts["low"], hosts["site"]
             rows["server_high"], rows["server_low"] = high[at], low[at]
@@ -116,7 +116,7 @@ class DaySummary:
         """`keys` are from `used_keys`."""
         found = np.zeros(len(keys), np.bool_)
         for used in filter(len, (self.used_ipv4, self.used_ipv6)):
-            found |= used["key"][np.minimum(_search(used, keys), len(used) - 1)] == keys
+            found |= np.less(*_search(used, keys))
         return found
 
 
@@ -141,8 +141,10 @@ class EarlierDays:
         """On how many earlier days each channel was used."""
         keys = used_keys(channels)
         days = np.zeros(len(keys), np.int32)
-        for _, summary in self.summaries if len(keys) else ():
-            days += summary.has_used(keys)
+        if self.summaries and len(keys):
+            order = keys.argsort()
+            keys = keys[order]
+            days[order] = sum(summary.has_used(keys) for _, summary in self.summaries)
         return pl.Series("days_used", days)
 
     def channels(self, channels: pl.DataFrame) -> pl.DataFrame:
@@ -159,31 +161,40 @@ class EarlierDays:
         parts, ages = [np.empty(0, dtype)], [0]
         for day, summary in self.summaries if len(keys) else ():
             records = getattr(summary, name)
-            parts.append(records.take(spans(_search(records, keys), _search(records, keys + 1))))
-            ages.append(self._today - day)
+            begins, ends = _search(records, keys)
+            if (begins < ends).any():
+                parts.append(records.take(spans(begins, ends)))
+                ages.append(self._today - day)
         return as_frame(joined(parts), days_ago=np.repeat(ages, list(map(len, parts))))
 
 
 def _search(records: Records, keys: Keys) -> NDArray[np.intp]:
-    """Like `np.searchsorted` on the records' keys, which would first copy them all."""
-    places = np.zeros(len(keys), np.intp)
-    # As bytes, so that one piece of machine code serves every kind of record.
+    """Where the records of each key begin, and where they end. It is quickest for keys that are in order."""
     assert records.dtype.fields
-    content = np.require(records, requirements=["C", "W"]).view(np.uint8)
-    _bisect(content, records.itemsize, records.dtype.fields["key"][1], keys, places)
-    return places
+    ranges = np.empty((2, len(keys)), np.intp)
+    _gallop(as_bytes(records), records.itemsize, records.dtype.fields["key"][1], keys, ranges)
+    return ranges
 
 
 @loop
-def _bisect(content: Bytes, size: int, key_offset: int, keys: Keys, places: NDArray[np.intp]) -> None:
+def _gallop(content: Bytes, size: int, key_offset: int, keys: Keys, ranges: NDArray[np.intp]) -> None:
+    """From the place of the key before, steps double until they pass the key, and then halve."""
+    count, begin = len(content) // size, 0
     for at in range(len(keys)):
-        end = len(content) // size
-        while places[at] < end:
-            middle = (places[at] + end) // 2
-            if np.uint64(word_at(content, middle * size + key_offset)) < keys[at]:
-                places[at] = middle + 1
+        if at and keys[at] < keys[at - 1]:
+            begin = 0
+        step, passed = 1, False
+        while step:
+            probe = begin + step - 1
+            if probe < count and np.uint64(word_at(content, probe * size + key_offset)) < keys[at]:
+                begin += step
             else:
-                end = middle
+                passed = True
+            step = step // 2 if passed else step * 2
+        end = begin
+        while end < count and np.uint64(word_at(content, end * size + key_offset)) == keys[at]:
+            end += 1
+        ranges[0, at], ranges[1, at] = begin, end
 
 
 def _in_order(records: Records) -> Records:
@@ -208,4 +219,4 @@ def _habits(channels: pl.DataFrame, services: pl.DataFrame) -> pl.DataFrame:
     port = pl.col("port")
     used = summed(channels, "client", port * (port < FIRST_EPHEMERAL))
     offered = summed(services.filter("server_inside", remembered()), "server", port)
-    return pl.concat([used, offered], how="vertical_relaxed").collect()
+    return pl.concat([used, offered], how="vertical_relaxed").collect(engine="in-memory")

@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 from numpy.typing import NDArray
 
+from flowwarden.hosts.frames import Arrays, Columns, chosen
 from flowwarden.hosts.keys import Keys, mix, service_key
 from flowwarden.hosts.storage import Records, joined
 from flowwarden_model.flows import ports
@@ -29,64 +30,69 @@ class Usage(NamedTuple):
     hosts_ever: float = 0  # on any of those days; a host whose address changes counts each time
 
 
-def _column(table: pl.DataFrame, name: str) -> Keys:
-    return table[name].to_numpy().astype(np.uint64, copy=False)
+Table = pl.DataFrame | Columns
+
+
+def _column(table: Table, name: str) -> Keys:
+    column = table[name]
+    return (column.to_numpy() if isinstance(column, pl.Series) else column).astype(np.uint64, copy=False)
 
 
 # Each of these gives a key for each row of a table of channels or rows. `usage` then tells of the hosts that ...
-def address_keys(table: pl.DataFrame) -> Keys:
+def address_keys(table: Table) -> Keys:
     """... call this outside server."""
     return mix(_column(table, "server"), _ADDRESS)  # type: ignore[no-any-return]
 
 
-def network_keys(table: pl.DataFrame) -> Keys:
+def network_keys(table: Table) -> Keys:
     """... call any server in this outside server's network."""
     return mix(_column(table, "network"), _NETWORK)  # type: ignore[no-any-return]
 
 
-def service_keys(table: pl.DataFrame) -> Keys:
+def service_keys(table: Table) -> Keys:
     """... call this port of this inside host, if it is one for remote shells or remote execution."""
     return _with_port(mix(_column(table, "server"), _SERVICE), table)
 
 
-def listener_keys(table: pl.DataFrame, host: str) -> Keys:
+def listener_keys(table: Table, host: str) -> Keys:
     """... are this host, and answer on this port. So there is one such host, or none."""
     return _with_port(mix(_column(table, host), _LISTENER), table)
 
 
-def proxy_keys(table: pl.DataFrame) -> Keys:
+def proxy_keys(table: Table) -> Keys:
     """... are this client, and answer on Squid's port. Other ports of proxies have many other uses."""
-    return listener_keys(table.with_columns(protocol=TCP, port=SQUID), "client")
+    return service_key(mix(_column(table, "client"), _LISTENER), TCP, SQUID)  # type: ignore[no-any-return]
 
 
-def offer_keys(table: pl.DataFrame) -> Keys:
+def offer_keys(table: Table) -> Keys:
     """... answer on this port."""
     return _with_port(mix(_column(table, "site"), _OFFER), table)
 
 
-def host_keys(table: pl.DataFrame, host: str) -> Keys:
+def host_keys(table: Table, host: str) -> Keys:
     """... are this host, which shows on how many days it was there."""
     return mix(_column(table, host), _HOST)  # type: ignore[no-any-return]
 
 
-def site_keys(table: pl.DataFrame) -> Keys:
+def site_keys(table: Table) -> Keys:
     """... are at this site."""
     return mix(_column(table, "site"), _SITE)  # type: ignore[no-any-return]
 
 
-def _with_port(keys: Keys, table: pl.DataFrame) -> Keys:
+def _with_port(keys: Keys, table: Table) -> Keys:
     return service_key(keys, _column(table, "protocol"), _column(table, "port"))  # type: ignore[no-any-return]
 
 
 def sightings(channels: pl.DataFrame, services: pl.DataFrame) -> Records:
     """From inside clients' channels, and inside servers' services."""
-    outbound = channels.filter(~pl.col("server_inside"))
-    internal = channels.filter(pl.col("server_inside"), _COUNTED.take(channels["port"].to_numpy()))
-    clients = channels.unique("client")
+    used = {name: channels[name].to_numpy() for name in ("client", "server", "network", "site", "protocol", "port")}
+    inside = channels["server_inside"].to_numpy()
+    outbound, internal = (chosen(used, np.flatnonzero(it)) for it in (~inside, inside & _COUNTED.take(used["port"])))
+    clients, offered = chosen(used, np.unique(used["client"], return_index=True)[1]), Arrays(services)
     parts = [(outbound, "client", keys(outbound)) for keys in (address_keys, network_keys)]
     parts += [(internal, "client", service_keys(internal)), (clients, "client", site_keys(clients))]
-    parts += [(clients, "client", host_keys(clients, "client")), (services, "server", host_keys(services, "server"))]
-    parts += [(services, "server", offer_keys(services)), (services, "server", listener_keys(services, "server"))]
+    parts += [(clients, "client", host_keys(clients, "client")), (offered, "server", host_keys(offered, "server"))]
+    parts += [(offered, "server", offer_keys(offered)), (offered, "server", listener_keys(offered, "server"))]
     return merged(joined([sighted(keys, _column(table, host)) for table, host, keys in parts]))
 
 

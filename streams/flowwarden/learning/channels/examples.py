@@ -11,6 +11,7 @@ from flowwarden.behaviours.behaviour import COMMON_HOSTS
 from flowwarden.behaviours.channel_features import features
 from flowwarden.flow.networks import Home
 from flowwarden.hosts.compaction import compacted
+from flowwarden.hosts.frames import frame_of
 from flowwarden.hosts.history import EarlierDays
 from flowwarden.hosts.rows import DAY, OPENED, ROW, SECOND, Rows
 from flowwarden.hosts.traffic import DayTraffic
@@ -37,8 +38,9 @@ def _series(makers: Sequence[Callable[[Random], Calls]], random: Random) -> pl.D
         part = makers[start : start + SERIES_AT_ONCE]
         made = [make(random) for make in part]
         day = DayTraffic(0, compacted(_rows(made, random)), Home([]), EarlierDays(0, []))
-        calls = rhythm.calls_of(day.rows(day.channels)).with_columns(series=pl.col("client_low").cast(pl.Int64))
-        found = rhythm.rhythms(calls).filter(beaconing.LOOSELY_REGULAR).sort("series")
+        calls = beaconing.calls_of(day, day.channels)
+        facts = rhythm.rhythms(calls, (np.arange(len(calls["start"])), calls["client_low"].astype(np.int64)))[1]
+        found = frame_of(facts).filter(beaconing.is_loosely_regular(facts))
         at = found["series"].to_list()
         tables.append(
             found.with_columns(
