@@ -156,7 +156,7 @@ class GroupReader:
             taken = self._handler.handle(batch)
         except Exception as error:
             self._note_handler_error(error)
-            self._handler_raised = True  # the rewind waits for Kafka, so it is left to the reader's own thread
+            self._handler_raised = True  # the rewind is left to `next_batch`
             return
         if taken is not None and taken < len(batch.messages):
             batch = self._cut(batch, taken)

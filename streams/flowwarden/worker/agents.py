@@ -1,24 +1,21 @@
-"""The Faust app: one agent for each consumer group, with one event for each batch.
+"""The Faust agents: one for each consumer group, with one event for each batch.
 
-Faust's own consumer costs about 80 µs a record, and acknowledges events whose agent raised. So a `GroupReader`
-fetches, whole batches go on a channel, and a batch counts as handled only once its agent says so.
+Faust's own consumer costs about 80 µs a record, and acknowledges events whose agent raised. So an agent's channel
+takes whole batches from a `GroupReader`, and takes the next only once the agent has handled the last.
+
+Fetching and committing block, so each agent has a thread and an event loop to itself. A batch is then fetched and
+handled on one thread: at everyday rates, handing it to another would add a sixth to its cost.
 """
 
 import asyncio
-import queue
 import threading
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
-from typing import cast
+from collections.abc import AsyncIterable, Sequence
+from concurrent.futures import Future
 
 import faust
 
 from flowwarden.kafka.fetching import Batch
 from flowwarden.kafka.group_reader import GroupReader
-from flowwarden.settings import Settings
-
-Outcomes = queue.SimpleQueue[Exception | None]
-Inbox = asyncio.Queue[tuple[Batch, Outcomes]]
 
 
 class _App(faust.App):
@@ -34,51 +31,40 @@ class _App(faust.App):
         """Faust would wait here for its tables to recover, and we have none."""
 
 
-class Agents:
-    """Build it inside a running event loop."""
-
-    def __init__(self, settings: Settings, readers: Sequence[GroupReader]) -> None:
-        self._app = _App(settings.group)
-        self._inboxes = {reader: self._add_agent(reader) for reader in readers}
-
-    async def start(self) -> None:
-        await self._app.start()
-        self._app.flow_control.resume()
-        for reader in self._inboxes:
-            reader.open()
-
-    async def run(self, stopping: threading.Event) -> None:
-        """Feed the agents until `stopping` is set, then commit and leave the groups. An error commits nothing."""
-        loop = asyncio.get_running_loop()
-        feeding = [
-            loop.run_in_executor(ThreadPoolExecutor(1, reader.group), _feed, reader, await inbox, loop, stopping)
-            for reader, inbox in self._inboxes.items()
-        ]
-        await asyncio.gather(*feeding)
-
-    def _add_agent(self, reader: GroupReader) -> asyncio.Future[Inbox]:
-        """Once the agent runs, the result is the queue of its channel."""
-        inbox = asyncio.get_running_loop().create_future()
-
-        async def handle_batches(batches: faust.StreamT[tuple[Batch, Outcomes]]) -> None:
-            inbox.set_result(cast(faust.Channel, batches.channel).queue)
-            async for batch, outcomes in batches:
-                try:
-                    reader.handle(batch)
-                    outcomes.put(None)
-                except Exception as error:  # Faust would restart the agent and carry on without this batch
-                    outcomes.put(error)
-
-        self._app.agent(self._app.channel(), name=reader.group)(handle_batches)
-        return inbox
+async def run_agents(readers: Sequence[GroupReader], stopping: threading.Event) -> None:
+    """Until `stopping` is set; then they commit and leave their groups. An error commits nothing."""
+    await asyncio.gather(*(asyncio.wrap_future(_start_agent(reader, stopping)) for reader in readers))
 
 
-def _feed(reader: GroupReader, inbox: Inbox, loop: asyncio.AbstractEventLoop, stopping: threading.Event) -> None:
-    """It has a thread to itself, since fetching and committing block, and wakes the event loop only for a batch."""
-    outcomes = Outcomes()
-    while not stopping.is_set():
-        if batch := reader.next_batch():
-            loop.call_soon_threadsafe(inbox.put_nowait, (batch, outcomes))
-            if error := outcomes.get():
-                raise error
-    reader.close()
+def _start_agent(reader: GroupReader, stopping: threading.Event) -> Future[None]:
+    ended = Future[None]()
+
+    class Batches(faust.Channel):
+        async def __anext__(self) -> Batch:
+            while not stopping.is_set():
+                if batch := reader.next_batch():
+                    return batch
+                await asyncio.sleep(0)
+            raise StopAsyncIteration
+
+    async def handle_batches(batches: AsyncIterable[Batch]) -> None:
+        try:
+            async for batch in batches:
+                reader.handle(batch)
+            reader.close()
+            ended.set_result(None)
+        except BaseException as error:  # a panic in polars is no Exception
+            ended.set_exception(error)
+        await asyncio.Future()  # or Faust would restart the agent, and it would carry on without this batch
+
+    async def serve() -> None:
+        try:
+            app = _App(reader.group)
+            app.agent(Batches(app), name=reader.group)(handle_batches)
+            await app.start()
+        except Exception as error:
+            ended.set_exception(error)
+        await asyncio.Future()  # until the process ends
+
+    threading.Thread(target=asyncio.run, args=(serve(),), name=reader.group, daemon=True).start()
+    return ended

@@ -12,7 +12,7 @@ from flowwarden.errors import Unavailable
 from flowwarden.kafka.topics import ensure_topics
 from flowwarden.settings import Settings
 from flowwarden.worker import endpoints
-from flowwarden.worker.agents import Agents
+from flowwarden.worker.agents import run_agents
 from flowwarden.worker.health import COMPILER, Health
 from flowwarden.worker.pipeline import Pipeline
 from flowwarden.worker.reporter import StatusReporter
@@ -23,13 +23,10 @@ log = logging.getLogger(__name__)
 
 
 class Worker:
-    """Build it inside a running event loop."""
-
     def __init__(self, settings: Settings) -> None:
         self._settings = settings
         self._stopping = threading.Event()
         self._pipeline = Pipeline(settings)
-        self._agents = Agents(settings, self._pipeline.readers)
         self._health = Health(settings)
 
     async def run(self) -> None:
@@ -65,13 +62,14 @@ class Worker:
             if self._stopping.is_set():
                 return
             await asyncio.sleep(0.02)
-        await self._agents.start()
+        for reader in self._pipeline.readers:
+            reader.open()
         for name, work in self._pipeline.background.items():
             threading.Thread(target=work, args=(self._stopping,), name=name, daemon=True).start()
         gc.freeze()  # or a full collection would pause scoring to walk every object that start-up made
         self._health.readers = self._pipeline.readers
         self._health.waiting_for = None
-        await self._agents.run(self._stopping)
+        await run_agents(self._pipeline.readers, self._stopping)
 
     def _in_thread(self, work: Callable[[threading.Event], None]) -> asyncio.Future[None]:
         return asyncio.wrap_future(ThreadPoolExecutor(1).submit(work, self._stopping))

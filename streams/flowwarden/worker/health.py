@@ -73,7 +73,7 @@ class Health:
         return self._stalled_for(self._settings.stall_timeout / 2)
 
     def watch(self, stopping: threading.Event) -> None:
-        """Ends the process once the worker has stalled: the event loop may be what is stuck, so it cannot be told."""
+        """Ends the process once the worker has stalled: an agent may be what is stuck, so it cannot be told."""
         admin, checked = clients.admin_client(self._settings), time.monotonic()
         while not stopping.wait(1):
             self._probe(admin)

@@ -7,7 +7,10 @@ import time
 from datetime import UTC, datetime
 
 REPEAT_AFTER = 30
-LIBRARY_LEVELS = {"faust": logging.WARNING, "mode": logging.WARNING, "kafka": logging.CRITICAL}
+# Faust logs under the module of our app too.
+LIBRARY_LEVELS = dict.fromkeys(("faust", "mode", "flowwarden.worker.agents"), logging.WARNING) | {
+    "kafka": logging.CRITICAL
+}
 
 
 class JsonFormatter(logging.Formatter):
