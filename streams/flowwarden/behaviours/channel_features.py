@@ -6,6 +6,7 @@ import numpy as np
 import polars as pl
 
 from flowwarden.behaviours.behaviour import Case
+from flowwarden.hosts.frames import Arrays, frame_of
 from flowwarden_model.flows import headers, ports
 
 # What the host agent knows of a series of calls, and what the incident agent adds from `prevalence`.
@@ -31,29 +32,26 @@ def of_cases(cases: Sequence[Case]) -> pl.DataFrame:
     for name, (field, *questions) in USAGE.items():
         answers = (next(case.usage[it] for it in questions if it in case.usage) for case in cases)
         columns[name] = [getattr(answer, field) for answer in answers]
-    table = pl.DataFrame(columns, dict.fromkeys(columns, pl.Float64))
-    return features(
-        table.with_columns(
-            port=np.array([case.finding.port or 0 for case in cases]),
-            protocol=np.array([case.finding.protocol or 0 for case in cases]),
-        )
-    )
+    table = {name: np.array(values, np.float64) for name, values in columns.items()}
+    table["port"] = np.array([case.finding.port or 0 for case in cases])
+    table["protocol"] = np.array([case.finding.protocol or 0 for case in cases])
+    return features(frame_of(table))
 
 
 def features(series: pl.DataFrame) -> pl.DataFrame:
     """From RHYTHM, HOST_FACTS, USAGE, `port` and `protocol`."""
-    port, gap = series["port"].to_numpy(), series["gap"].to_numpy()
-    return series.select(
-        *RHYTHM,
-        *HOST_FACTS,
-        *USAGE,
+    given = Arrays(series)
+    port, gap, proxied = given["port"], given["gap"], given["proxied"] > 0
+    derived = {
         # Numbers are encoded by their logarithm, so small shares are given in hundredths.
-        jitter=100 * (pl.col("gap_75") - pl.col("gap_25")),
-        coverage=100 * pl.col("calls") * (1 - pl.col("bursts")) * pl.col("gap") / pl.col("span").clip(1),
-        held_open=100 * pl.col("seconds") / pl.col("gap"),
-        roundness=100 * np.abs(gap[:, None] / ROUND_PERIODS - 1).min(axis=1),
-        network_others=pl.col("network_hosts") - pl.col("address_hosts"),
-        udp=pl.col("protocol") == headers.UDP,
-        web_port=(pl.col("proxied") > 0) | pl.col("port").is_in([80, ports.HTTPS]),
-        periodic_port=(pl.col("proxied") > 0) | pl.Series(ports.PERIODIC.take(port)),
-    ).cast(pl.Float64)
+        "jitter": 100 * (given["gap_75"] - given["gap_25"]),
+        "coverage": 100 * given["calls"] * (1 - given["bursts"]) * gap / np.maximum(given["span"], 1),
+        "held_open": 100 * given["seconds"] / gap,
+        "roundness": 100 * np.abs(gap[:, None] / ROUND_PERIODS - 1).min(axis=1),
+        "network_others": given["network_hosts"] - given["address_hosts"],
+        "udp": given["protocol"] == headers.UDP,
+        "web_port": proxied | (port == 80) | (port == ports.HTTPS),
+        "periodic_port": proxied | ports.PERIODIC.take(port),
+    }
+    columns = {name: given[name] for name in (*RHYTHM, *HOST_FACTS, *USAGE)} | derived
+    return frame_of({name: column.astype(np.float64) for name, column in columns.items()})

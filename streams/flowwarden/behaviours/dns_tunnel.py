@@ -10,7 +10,7 @@ from flowwarden.behaviours.wording import amount
 from flowwarden.documents.vocabulary import PAGE, QUEUE
 from flowwarden.hosts import prevalence
 from flowwarden.hosts.classification import IPV6_OVERHEAD, SMALL_DATAGRAM
-from flowwarden.hosts.frames import Arrays
+from flowwarden.hosts.frames import Arrays, frame_of
 from flowwarden.hosts.keys import keys_of
 from flowwarden.hosts.rows import FAILED, HOUR, MILLISECOND, MINUTE, OPENED, REQUESTED
 from flowwarden.hosts.traffic import DayTraffic
@@ -70,7 +70,7 @@ def find(day: DayTraffic, known: Knowledge) -> pl.DataFrame | None:
     if not found.any():
         return None
     rows = rows.with_columns(fact_long=carries).filter(found)
-    earlier = day.history.channels(channels).join(channels.select("channel", today="sent_bytes"), "channel")
+    earlier = frame_of(day.history.channels(channels)).join(channels.select("channel", today="sent_bytes"), "channel")
     earlier = earlier.filter(2 * pl.col("sent_bytes") >= pl.col("today")).group_by("channel").agg(days=pl.len())
     return rows.join(earlier, "channel", "left").with_columns(
         fact_days=pl.col("days").fill_null(0),

@@ -6,7 +6,7 @@ from numpy.typing import NDArray
 
 from flowwarden.behaviours.behaviour import Behaviour, Case, Knowledge, Technique
 from flowwarden.behaviours.sums import Mask, Over, Sums, beside
-from flowwarden.behaviours.terms import ICMP, MAX_UPSCALING, RECORDS, TCP, UDP, marked, on, outcome
+from flowwarden.behaviours.terms import ICMP, MAX_UPSCALING, RECORDS, TCP, UDP, on, outcome
 from flowwarden.behaviours.wording import amount, counted
 from flowwarden.documents.vocabulary import PAGE
 from flowwarden.hosts import rows as layout
@@ -44,8 +44,9 @@ def find(day: DayTraffic, known: Knowledge) -> pl.DataFrame | None:
     if not len(suspects):
         return None
     found = _by_load(_judged(day, suspects), limits)
-    if len(busy := services["channel"][services["peak_flows"] >= limits.connections]):
-        found.append(_by_connections(day, frame_of(_judged(day, busy)), limits))
+    busy = (services["peak_flows"] >= limits.connections) & (services["protocol"] == headers.TCP)
+    if (busy := busy & services["server_inside"]).any():
+        found.append(_by_connections(day, frame_of(_judged(day, services["channel"][busy])), limits))
     if not (found := [it for it in found if it.height]):
         return None
     return _described(pl.concat(found, how="diagonal_relaxed").unique("row", keep="first"))
@@ -167,7 +168,7 @@ def _is_modest(rows: Columns, host: Over, named: Mask) -> Mask:
 
 def _by_connections(day: DayTraffic, rows: pl.DataFrame, limits: Flood) -> pl.DataFrame:
     """Without earlier days, only outside clients are judged, against the minutes of the same day."""
-    opened = rows.filter(TCP, outcome(layout.OPENED), marked(layout.SERVER_SIDE), "server_inside")
+    opened = rows.filter(outcome(layout.OPENED))
     service = [*_TARGET, "port"]
     minutes = opened.group_by(*service, "minute").agg(
         RECORDS.sum(), outside=((pl.col("client") > 0) & ~pl.col("client_inside")).any()
@@ -175,6 +176,8 @@ def _by_connections(day: DayTraffic, rows: pl.DataFrame, limits: Flood) -> pl.Da
     today = pl.when((pl.len() >= BASELINE_MINUTES) & pl.col("outside")).then(RECORDS.median()).over(service)
     minutes = minutes.with_columns(today=today).filter(limits.connections <= RECORDS)
     offered = day.history.habits(minutes["server"]).filter("server_side")
+    if offered.is_empty() and minutes["today"].null_count() == minutes.height:
+        return opened.clear()
     usual = offered.group_by("protocol", "port", server="key").agg(usual=pl.col("peak_flows").median())
     minutes = minutes.join(usual, ["server", "protocol", "port"], "left")
     proved = minutes.filter(limits.times_usual * pl.coalesce("usual", "today") <= RECORDS)

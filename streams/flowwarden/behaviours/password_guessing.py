@@ -24,7 +24,6 @@ _TAKES_PASSWORDS = (TCP | (UDP & _KERBEROS)) & (
     on(ports.REMOTE_ACCESS) | (_INBOUND & on(ports.INTERNAL_SERVICES)) | _DOMAIN
 )
 _GUESS = LOGIN | (_KERBEROS & CALL & (pl.col("size") != LARGE))  # a refusal takes fewer packets there
-_USUAL = pl.col("calls", "peak_flows").max(), pl.len().alias("days")
 _LONG_SESSION = TCP & (pl.col("size") == LARGE)
 
 
@@ -34,14 +33,14 @@ def find(day: DayTraffic, known: Knowledge) -> pl.DataFrame | None:
     channels = day.channels.filter(pl.col("calls") >= fewest, _TAKES_PASSWORDS)
     if channels.is_empty():
         return None
-    earlier = day.history.channels(channels).group_by("channel").agg(_USUAL)
-    usual = Arrays(channels[["channel"]].join(earlier, "channel", "left", maintain_order="left").fill_null(0))
-    today = Arrays(channels, domain=_DOMAIN)
-    domain, days = today["domain"], usual["days"]
-    factor = np.where(domain, DOMAIN_FACTOR, 1)
-    unusual = (today["calls"] >= TIMES_USUAL * usual["calls"]) | (
-        today["peak_flows"] >= TIMES_USUAL * usual["peak_flows"]
-    )
+    today, earlier = Arrays(channels, domain=_DOMAIN), day.history.channels(channels)
+    places = today["channel"].searchsorted(earlier["channel"])
+    domain, days = today["domain"], np.bincount(places, minlength=channels.height)
+    factor, unusual = np.where(domain, DOMAIN_FACTOR, 1), np.zeros(channels.height, np.bool_)
+    for name in ("calls", "peak_flows"):
+        usual = np.zeros(channels.height)
+        np.maximum.at(usual, places, earlier[name])
+        unusual |= today[name] >= TIMES_USUAL * usual
     # One earlier day of remote logins is no habit: it may be the same attack.
     habitual = ~unusual & ((days > 1) | domain)
     # An application that checks its users' passwords does so for hours, and at no one minute much faster.

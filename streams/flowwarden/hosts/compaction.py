@@ -25,7 +25,6 @@ from flowwarden.hosts.rows import (
     day_of,
     owner_key,
 )
-from flowwarden.hosts.storage import copied
 from flowwarden_model.compiled import compiled, inlined, loop
 from flowwarden_model.flows.ports import FIRST_REGISTERED
 
@@ -87,7 +86,8 @@ def compacted(rows: Rows) -> Rows:
     table, values = np.empty(size, np.uint64), np.empty(size, np.int64)
     spare = np.empty(longest, rows.dtype), np.empty(longest, np.uint64)
     count = _fold(rows, order, edges, keys, table, values, spare, out)
-    return out[:count] if count > 0.9 * len(out) else copied(out[:count])  # a slice would keep all the room
+    out.resize(count, refcheck=False)  # a slice would keep all the room, and a copy would need more
+    return out
 
 
 @loop
@@ -109,37 +109,45 @@ def _fold(rows: Rows, order: Any, edges: Any, keys: Keys, table: Keys, values: A
     count = 0
     for group in range(len(edges) - 1):
         members = order[edges[group] : edges[group + 1]]
-        if len(members) == 1:
-            out[count] = rows[members[0]]
-            count += 1
-        elif rows[members[0]]["marks"] & SERVER_SIDE:
-            begin, count = count, _fold_server(rows, members, keys, table, values, out, count)
+        if len(members) > 1 and rows[members[0]]["marks"] & SERVER_SIDE:
+            begin, count = count, _fold_server(rows, members, keys, table, values, spare[0], out, count)
             _put_in_order(out[begin:count], members[: count - begin], spare[0], spare[1], table, values)
+            continue
+        _sort(members, keys, table, values)
+        if len(members) > WHOLE_RECORDS:
+            _gather(rows, members, spare[0])
+            count = _fold_client(spare[0][: len(members)], table, values, out, count)
         else:
-            _sort(members, keys, table, values)
-            count = _fold_client(rows, members, table, values, out, count)
+            _gather(rows, members, out[count:])
+            count += len(members)
     return count
 
 
-def _fold_client(rows: Rows, members: Any, table: Keys, values: Any, out: Rows, count: int) -> int:
-    folding = len(members) > WHOLE_RECORDS
-    size = table_size(2 * len(members)) if folding else 0
+@inlined
+def _gather(rows: Rows, members: Places, room: Rows) -> None:
+    """A channel's rows lie far apart. In a loop that only copies, the processor fetches many of them at once."""
+    for at in range(len(members)):
+        room[at] = rows[members[at]]
+
+
+def _fold_client(rows: Rows, table: Keys, values: Any, out: Rows, count: int) -> int:
+    size = table_size(2 * len(rows))
     table[:size] = 0
-    for at in members:
+    for at in range(len(rows)):
         row = rows[at]
-        if folding:
-            kind = _kind_in_hour(row)
-            if row["marks"] & FOLDED or _counted(table, values, size, kind) > WHOLE_RECORDS:
-                succeeded = OPENED <= row["outcome"] <= ANSWERED
-                span = row["start"] // (SUCCESS_FOLD if succeeded else MINUTE)
-                count = _add_to_sum(row, mix(kind, span), table, values, size, out, count)
-                continue
-        out[count] = row
-        count += 1
+        kind = _kind_in_hour(row)
+        if row["marks"] & FOLDED or _counted(table, values, size, kind) > WHOLE_RECORDS:
+            span = row["start"] // SUCCESS_FOLD if OPENED <= row["outcome"] <= ANSWERED else row["start"] // MINUTE
+            count = _add_to_sum(row, mix(kind, span), table, values, size, out, count)
+        else:
+            out[count] = row
+            count += 1
     return count
 
 
-def _fold_server(rows: Rows, members: Any, keys: Keys, table: Keys, values: Any, out: Rows, count: int) -> int:
+def _fold_server(
+    rows: Rows, members: Any, keys: Keys, table: Keys, values: Any, spare: Rows, out: Rows, count: int
+) -> int:
     # Each row adds three keys at most, and the table has over four slots for it.
     size, clients = table_size(2 * len(members)), 0
     table[:size] = 0
@@ -151,8 +159,9 @@ def _fold_server(rows: Rows, members: Any, keys: Keys, table: Keys, values: Any,
         _sort(members, keys, table, values)
     if clients:
         table[:size] = 0
-    for at in members:
-        row, client = rows[at], keys[at]
+    _gather(rows, members, spare)
+    for at in range(len(members)):
+        row, client = spare[at], keys[members[at]]
         kind = _kind_in_hour(row)
         if crowded and client:
             # Rows come in the order of their clients, so a client's place in that order is the count of those seen.
@@ -173,8 +182,7 @@ def _put_in_order(rows: Rows, places: Places, copies: Rows, keys: Keys, table: K
     for at in range(len(rows)):
         places[at], copies[at], keys[at] = at, rows[at], _time_key(rows[at])
     _sort(places, keys, table, values)
-    for at in range(len(rows)):
-        rows[at] = copies[places[at]]
+    _gather(copies, places, rows)
 
 
 @inlined

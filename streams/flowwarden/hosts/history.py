@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 
 from flowwarden.bytewise import Bytes, loop, word_at
 from flowwarden.flow.networks import IPV4_BASE, NetworkSet
-from flowwarden.hosts.frames import as_bytes, as_frame
+from flowwarden.hosts.frames import Columns, as_bytes, columns_of, frame_of
 from flowwarden.hosts.keys import Keys, is_ipv4, mix, network_key, partition_of, service_key
 from flowwarden.hosts.rows import DAY, MINUTE, OPENED, ROW, Rows
 from flowwarden.hosts.storage import Records, as_records, joined, spans
@@ -147,17 +147,19 @@ class EarlierDays:
             days[order] = sum(summary.has_used(keys) for _, summary in self.summaries)
         return pl.Series("days_used", days)
 
-    def channels(self, channels: pl.DataFrame) -> pl.DataFrame:
+    def channels(self, channels: pl.DataFrame) -> Columns:
         """NOTABLE's fields, `days_ago` and `channel`, for each day on which one of these channels was notable."""
-        keys = channels.select("channel", key=used_keys(channels))
-        return self._matching("notable", NOTABLE, keys["key"]).join(keys, "key")
+        keys = used_keys(channels)
+        found, order = self._matching("notable", NOTABLE, keys), keys.argsort()
+        found["channel"] = channels["channel"].to_numpy()[order[keys[order].searchsorted(found["key"])]]
+        return found
 
     def habits(self, hosts: pl.Series) -> pl.DataFrame:
         """HABIT's fields and `days_ago`, for each service and day of these hosts."""
-        return self._matching("habits", HABIT, hosts)
+        return frame_of(self._matching("habits", HABIT, hosts.to_numpy()))
 
-    def _matching(self, name: str, dtype: np.dtype[np.void], wanted: pl.Series) -> pl.DataFrame:
-        keys = np.unique(wanted.to_numpy())
+    def _matching(self, name: str, dtype: np.dtype[np.void], wanted: Keys) -> Columns:
+        keys = np.unique(wanted)
         parts, ages = [np.empty(0, dtype)], [0]
         for day, summary in self.summaries if len(keys) else ():
             records = getattr(summary, name)
@@ -165,7 +167,8 @@ class EarlierDays:
             if (begins < ends).any():
                 parts.append(records.take(spans(begins, ends)))
                 ages.append(self._today - day)
-        return as_frame(joined(parts), days_ago=np.repeat(ages, list(map(len, parts))))
+        days_ago = np.repeat(ages, list(map(len, parts)))
+        return columns_of(joined(parts), np.arange(len(days_ago))) | {"days_ago": days_ago}
 
 
 def _search(records: Records, keys: Keys) -> NDArray[np.intp]:

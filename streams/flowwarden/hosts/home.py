@@ -9,8 +9,9 @@ import polars as pl
 
 from flowwarden.flow.addresses import address_of, smallest_network
 from flowwarden.flow.networks import Network, NetworkSet
+from flowwarden.hosts.frames import Arrays
 from flowwarden.hosts.keys import block_of, host_key, mix, network_key
-from flowwarden.hosts.storage import Records, as_records, joined
+from flowwarden.hosts.storage import Records, joined
 
 LINK = np.dtype([(f"{end}_{half}", "<u8") for end in ("client", "server") for half in ("high", "low")])
 SAMPLED_LINKS = 4096
@@ -24,12 +25,14 @@ _SMALLEST_PREFIX = {4: 24, 6: 64}
 
 def links_of(channels: pl.DataFrame, known: NetworkSet) -> Records:
     """The pairs of hosts that exchanged data, where neither is in a `known` network. Forged sources never do."""
-    answered = channels.select(LINK.names or ()).filter(channels["answered"])
+    columns = Arrays(channels)
+    places = np.flatnonzero(columns["answered"])
     for end in ("client", "server"):
-        answered = answered.filter(
-            ~known.holds_numbers(*(answered[f"{end}_{half}"].to_numpy() for half in ("high", "low")))
-        )
-    return as_records(answered, LINK)
+        places = places[~known.holds_numbers(columns[f"{end}_high"][places], columns[f"{end}_low"][places])]
+    links = np.empty(len(places), LINK)
+    for name in LINK.names or ():
+        links[name] = columns[name][places]
+    return links
 
 
 def sampled(*parts: Records) -> Records:

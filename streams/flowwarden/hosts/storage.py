@@ -63,11 +63,6 @@ def fields_of(dtype: np.dtype[np.void]) -> tuple[tuple[str, str], ...]:
     return tuple((field[0], field[1]) for field in dtype.descr)
 
 
-def copied(records: Records) -> Records:
-    """Like `copy`, which would go field by field."""
-    return records.view(np.uint8).copy().view(records.dtype)
-
-
 def joined(parts: list[Records]) -> Records:
     """Like `np.concatenate`, which would compare and copy field by field."""
     if len(parts) == 1:

@@ -25,6 +25,8 @@ from flowwarden.settings.incidents import DetectionSettings
 # The share of a core that reviews may take: whole rounds while rows keep coming, and once they have stopped; and the
 # hosts that are urgent. Besides those shares, a round always waits this many seconds after the last.
 ROUND_SHARE, IDLE_ROUND_SHARE, URGENT_SHARE, SHORTEST_PAUSE = 1 / 50, 1 / 4, 1 / 20, 1.0
+# While rows keep coming, rounds make do with this share as long as it allows one in so many seconds.
+THRIFTY_SHARE, THRIFTY_PAUSE = 1 / 100, 10.0
 IDLE_AFTER = 1.5  # seconds without rows
 # A large round is spread over commits, with this many seconds of it in each.
 STEP_SECONDS = 1.0
@@ -119,10 +121,9 @@ class HostState:
     def _review(self, now: float, reports: list[Report]) -> None:
         reviewer, began = self.reviewer, time.thread_time()
         offsets = {number: position.next_offset for number, position in self.positions.items()}
-        share = IDLE_ROUND_SHARE if now - self._heard_at >= IDLE_AFTER else ROUND_SHARE
         if not reviewer.has_work():
             self._reviewed = offsets
-        elif reviewer.in_round or now - self._round_ended >= max(self._round_cost / share, SHORTEST_PAUSE):
+        elif reviewer.in_round or now - self._round_ended >= max(self._pause(now), SHORTEST_PAUSE):
             if not reviewer.in_round:
                 self._reviewing, self._round_cost = offsets, 0.0
             reports += reviewer.step()
@@ -137,6 +138,11 @@ class HostState:
             self._urgent_due = now + (time.thread_time() - began) / URGENT_SHARE
         if reviewer.memory.is_full:  # no pause, as only a reviewed day can be sealed
             self._round_cost = 0.0
+
+    def _pause(self, now: float) -> float:
+        if now - self._heard_at >= IDLE_AFTER:
+            return self._round_cost / IDLE_ROUND_SHARE
+        return max(self._round_cost / ROUND_SHARE, min(self._round_cost / THRIFTY_SHARE, THRIFTY_PAUSE))
 
     def _snapshot_is_due(self, number: int, now: float) -> bool:
         position, days = self.positions[number], self.reviewer.memory.partitions[number].days.values()

@@ -15,13 +15,13 @@ from flowwarden.hosts.rows import (
     OPENED,
     REFLECTED,
     REQUESTED,
+    ROW,
     SERVER_SIDE,
     SMALL,
     STRAY,
     Rows,
     owner_key,
 )
-from flowwarden.hosts.storage import joined
 from flowwarden_model.compiled import loop
 from flowwarden_model.flows.headers import TCP
 
@@ -80,7 +80,12 @@ def rows_of(owners: Keys, parts: list[Rows]) -> Rows:
     for rank, size in enumerate(sizes[:-1].tolist()):
         if size <= room:
             fits[rank], room = True, room - size
-    return joined([part.take(np.flatnonzero(fits[its])) for part, its in zip(parts, found, strict=True)])
+    rows, done = np.empty(MAX_ROWS - room, ROW), 0
+    for part, its in zip(parts, found, strict=True):
+        places = np.flatnonzero(fits[its])
+        part.take(places, out=rows[done : done + len(places)], mode="clip")  # any other mode copies twice
+        done += len(places)
+    return rows
 
 
 def _suspects(parts: list[Rows]) -> list[tuple[int, int]]:
