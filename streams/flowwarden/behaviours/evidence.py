@@ -10,7 +10,16 @@ from numpy.typing import NDArray
 
 from flowwarden.behaviours.behaviour import Behaviour
 from flowwarden.behaviours.example import Example
-from flowwarden.behaviours.finding import EXAMPLES, LISTED_PEER, MAX_TOTAL, NAMED_PEERS, PEER_SKETCH, Finding, peer_list
+from flowwarden.behaviours.finding import (
+    EXAMPLES,
+    LISTED_PEER,
+    MAX_TOTAL,
+    NAMED_PEERS,
+    PEER_SKETCH,
+    Finding,
+    pack_examples,
+    peer_list,
+)
 from flowwarden.behaviours.groups import Groups
 from flowwarden.flow.addresses import address_text
 from flowwarden.flow.networks import DIRECTIONS
@@ -81,7 +90,7 @@ class Evidence:
             "direction": [DIRECTIONS[it] for it in (2 * totals["client_inside"] + totals["server_inside"]).tolist()],
             "servers": servers,
             "port_numbers": _port_numbers(groups),
-            "examples": _examples(groups, names),
+            "packed_examples": map(pack_examples, _examples(groups, names)),
             "facts": _with_prefix(stated, "fact_", pl.Float64),
             "questions": _with_prefix(stated, "ask_", pl.UInt64),
             **_peers(groups, self._behaviour.peers),

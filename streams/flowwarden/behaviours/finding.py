@@ -19,6 +19,8 @@ MAX_TOTAL = 1 << 62
 # As many are listed, so that a search finds each host. In this order, forged sources cannot push out the site's own.
 LISTED_PEER = np.dtype([("outside", "?"), ("high", "<u8"), ("low", "<u8")])
 
+pack_examples, _unpack_examples = msgspec.msgpack.Encoder().encode, msgspec.msgpack.Decoder(list[Example]).decode
+
 
 class Finding(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     """`client`, `server`, `port` and `protocol` are None where there are many."""
@@ -46,13 +48,17 @@ class Finding(msgspec.Struct, frozen=True, kw_only=True, gc=False):
     peers: list[tuple[int, int, int]] = []  # the first of those, each with the halves of its address
     more_peers: PackedRecords | None = None  # of LISTED_PEER, where `peers` does not have them all
     port_numbers: bytes = b""  # in order, two bytes each
-    examples: list[Example] = []
+    packed_examples: bytes = b""  # as objects they would be over half of its size, and most are never shown
     facts: dict[str, float] = {}
     questions: dict[str, int] = {}
 
     @property
     def from_inside(self) -> bool:
         return self.direction in ("internal", "outbound")
+
+    @property
+    def examples(self) -> list[Example]:
+        return _unpack_examples(self.packed_examples) if self.packed_examples else []
 
     @property
     def peer_count(self) -> int:
@@ -96,7 +102,7 @@ def merged(lead: Finding, findings: Sequence[Finding]) -> Finding:
         peers=named[:NAMED_PEERS],
         more_peers=peer_list(joined([finding.listed_peers for finding in findings])) if many else None,
         port_numbers=np.unique(np.concatenate([finding.ports for finding in findings])).tobytes(),
-        examples=[examples[rank] for rank in sorted(examples)[:EXAMPLES]],
+        packed_examples=pack_examples([examples[rank] for rank in sorted(examples)[:EXAMPLES]]),
     )
 
 

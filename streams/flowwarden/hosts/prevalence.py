@@ -19,6 +19,7 @@ _HOSTS_BY_BITS = np.round(64 * np.log(64 / (64 - np.minimum(np.arange(65), 63)))
 _ADDRESS, _NETWORK, _SERVICE, _OFFER, _LISTENER, _HOST, _SITE = range(7)
 SQUID = 3128
 MAX_KEYS_A_DAY = 20_000_000
+_MAX_PIECES, _MAX_UNMERGED = 256, 500_000  # of a day's sightings, which repeat each other
 # The inside services whose clients are counted.
 _COUNTED = ports.REMOTE_SHELL | ports.REMOTE_EXECUTION
 
@@ -120,8 +121,9 @@ class Prevalence:
         self._arrived: dict[int, list[Records]] = {}
 
     def add(self, day: int, records: Records) -> None:
-        self._arrived.setdefault(day, []).append(records)
-        if len(self._arrived[day]) > 256:
+        arrived = self._arrived.setdefault(day, [])
+        arrived.append(records)
+        if len(arrived) > _MAX_PIECES or sum(map(len, arrived)) > max(_MAX_UNMERGED, self.size(day) // 2):
             self.of_day(day)
 
     def days(self) -> set[int]:

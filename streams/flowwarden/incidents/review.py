@@ -84,7 +84,7 @@ class Reviewer:
             if threats and day.rows is None and len(rows := day.summary.contacts_with(threats, day.number)):
                 traffic = DayTraffic(day.number, compacted(rows), self._home, EarlierDays(day.number, []))
                 found = self._findings(traffic, [threat_list.BEHAVIOUR], {})[0].get(number, [])
-                recalled = [msgspec.structs.replace(finding, flows=0, examples=[]) for finding in found]
+                recalled = [msgspec.structs.replace(finding, flows=0, packed_examples=b"") for finding in found]
                 reports.append(Report(number, day.number, recalled=recalled))
         return reports
 
