@@ -36,7 +36,11 @@ OPTIONS = {
 }
 # An idempotent producer's thread spins while a message that has lingered long enough waits for the request before it.
 # That is most of the cost of sending many requests' worth at once, unless each message may linger until its turn.
-BULK_OPTIONS, BULK_MESSAGES = {"linger.ms": 200}, 2000
+BULK_MESSAGES = 2000
+BULK_OPTIONS = {
+    "linger.ms": 500,
+    "sticky.partitioning.linger.ms": 2,  # a partition takes one request at a time, so all must share the load
+}
 RUN_LENGTH = 500  # consecutive messages for one partition: keeps requests large, and still spreads the load
 _ANY_PARTITION = -1
 
@@ -157,7 +161,7 @@ class AdaptiveWriter:
 
 def _drain(producer: Producer) -> None:
     """`flush` ends all lingering, so it comes only once the full requests have gone."""
-    while len(producer) > BULK_MESSAGES and producer.poll(0.01):
+    while len(producer) > BULK_MESSAGES and producer.poll(0.03):
         pass
     producer.flush()
 
