@@ -29,7 +29,7 @@ class WorkerSettings(Section):
     )
     batch_size: int = Field(32_768, ge=1, le=1_000_000, description="Messages that close a batch.")
     batch_wait: float = Field(
-        0.02,
+        0.025,
         gt=0,
         le=5,
         description=f"Seconds after which a batch closes. Unless it is set, {NOTABLE_BATCH_WAIT} if `emit` is notable.",
