@@ -27,28 +27,23 @@ HABIT_DAYS = 2
 _QUERIES = pl.col("sent_packets")
 _LOOKUPS = (pl.col("port") == 53) & UDP & pl.col("client_inside")
 _QUERY = outcome(OPENED, REQUESTED, FAILED) & UNCLAIMED
+# Counts are scaled up by the sampling rate, but one sampled lookup must not prove a thousand.
+_SCALED = {"queries": _QUERIES * UPSCALING / SAMPLING_RATE, "bytes": pl.col("sent_bytes") * UPSCALING / SAMPLING_RATE}
 
 
 def find(day: DayTraffic, known: Knowledge) -> pl.DataFrame | None:
     limits = known.tuning.dns_tunnel
     long_queries = {10 * MINUTE: limits.long_queries_in_ten_minutes, 2 * HOUR: limits.long_queries_in_two_hours}
     used = Arrays(day.channels, lookups=_LOOKUPS)
-    many_long, many = used["carrying"] >= min(long_queries.values()), used["sent_packets"]
-    suspect = many_long | (used["reused"] >= limits.queries_from_one_port) | (many >= limits.queries_in_twenty_minutes)
+    suspect = (used["carrying"] >= min(long_queries.values())) | (used["reused"] >= limits.queries_from_one_port)
+    suspect |= used["sent_packets"] >= limits.queries_in_twenty_minutes
     if not (suspect := suspect & used["lookups"]).any():
         return None
     channels = day.channels.filter(suspect)
     rows = day.rows(channels).filter(_QUERY)
-    # Counts are scaled up by the sampling rate, but one sampled lookup must not prove a thousand.
-    sent = Arrays(
-        rows, queries=_QUERIES * UPSCALING / SAMPLING_RATE, size=pl.col("sent_bytes") * UPSCALING / SAMPLING_RATE
-    )
-    channel, start, queries, overhead = (
-        sent["channel"],
-        sent["start"],
-        sent["queries"],
-        IPV6_OVERHEAD * (sent["server_high"] > 0),
-    )
+    sent = Arrays(rows, **_SCALED)
+    channel, start, queries = sent["channel"], sent["start"], sent["queries"]
+    overhead = IPV6_OVERHEAD * (sent["server_high"] > 0)
     long = sent["sent_bytes"] > sent["sent_packets"] * (SMALL_DATAGRAM + overhead)
     carries, streams = np.zeros((2, rows.height), np.bool_)
     for length, needed in long_queries.items():
@@ -59,9 +54,8 @@ def find(day: DayTraffic, known: Knowledge) -> pl.DataFrame | None:
             carries |= judged & (carrying >= needed) & (carrying >= LONG_SHARE * window.sum(queries))
     for window in windows(channel, start, TORRENT_WINDOW):
         count = window.sum(queries)
-        carries |= (count >= limits.queries_in_twenty_minutes) & (
-            window.sum(sent["size"]) >= count * (TORRENT_BYTES + overhead)
-        )
+        fairly_long = window.sum(sent["bytes"]) >= count * (TORRENT_BYTES + overhead)
+        carries |= fairly_long & (count >= limits.queries_in_twenty_minutes)
     # A record that lasts longer than the window counts by its rate.
     rate = queries / np.maximum(sent["duration"] / (STREAM_WINDOW / MILLISECOND), 1)
     for window in windows(keys_of(channel, sent["client_port"]), start, STREAM_WINDOW):

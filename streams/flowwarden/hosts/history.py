@@ -189,15 +189,19 @@ def _gallop(content: Bytes, size: int, key_offset: int, keys: Keys, ranges: NDAr
         step, passed = 1, False
         while step:
             probe = begin + step - 1
-            if probe < count and np.uint64(word_at(content, probe * size + key_offset)) < keys[at]:
+            if probe < count and _key_at(content, probe * size + key_offset) < keys[at]:
                 begin += step
             else:
                 passed = True
             step = step // 2 if passed else step * 2
         end = begin
-        while end < count and np.uint64(word_at(content, end * size + key_offset)) == keys[at]:
+        while end < count and _key_at(content, end * size + key_offset) == keys[at]:
             end += 1
         ranges[0, at], ranges[1, at] = begin, end
+
+
+def _key_at(content: Bytes, at: int) -> np.uint64:
+    return np.uint64(np.int64(word_at(content, at)))
 
 
 def _in_order(records: Records) -> Records:
