@@ -8,6 +8,7 @@ import polars as pl
 import pytest
 
 from flowwarden.incidents import find_incidents
+from flowwarden.incidents.ranking import ranked_hosts
 from flowwarden.settings import Settings
 from flowwarden_model.flows.views import one_way
 from testkit.attack_traffic import addresses, mixed
@@ -90,6 +91,15 @@ def test_an_attack_is_one_incident_with_its_technique(name, view):
     assert incident["rule"]["name"] == behaviour
     assert re.fullmatch(r"T\d{4}(\.\d+)?", incident["threat"]["technique"]["id"][0])
     assert host in incident["event"]["reason"]
+
+
+@views
+def test_a_beacon_that_moves_names_each_of_its_servers_though_they_outnumber_its_examples(view):
+    site, host, servers = KnownSite(), "10.0.0.12", [f"{46 + number}.1.0.1" for number in range(8)]
+    flows = VIEWS[view](site.week(site.calls(TODAY, host, servers * 25)))
+    [beacon] = [it for it in find_incidents([flows], Settings()) if it.get("source", {}).get("ip") == host]
+    assert set(beacon["related"]["ip"]) == {host, *servers}
+    assert [it["host"]["ip"] for it in ranked_hosts([beacon])] == [host]
 
 
 @views

@@ -168,6 +168,7 @@ BEHAVIOUR = Behaviour(
     reason=reason,
     techniques=(APPLICATION_LAYER,) * 2,
     peers="client",
+    moves_between_servers=True,
     needs_history=True,
     persists=True,
     explained_by=frozenset({"beaconing", "dns_tunnel"}),

@@ -85,6 +85,8 @@ class Behaviour:
     techniques: tuple[Technique, Technique] | None = None
     # The end of which an incident can have many.
     peers: str = "server"
+    # Whether each finding has one client, and may have several servers. Those are then listed in place of more peers.
+    moves_between_servers: bool = False
     # Whether its rows stop being evidence for later behaviours. Only for one whose findings always stand.
     claims: bool = False
     # Whether it rests on what is new or rare, which cannot be known while earlier flows are still unread.

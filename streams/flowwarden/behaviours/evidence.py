@@ -27,6 +27,7 @@ from flowwarden.hosts import prevalence
 from flowwarden.hosts import rows as layout
 from flowwarden.hosts.frames import Arrays, Columns
 from flowwarden.hosts.keys import grouped, keys_of, mix, name_key
+from flowwarden.hosts.storage import Records
 
 _COUNTS = ("flows", "attacks", "packets", "bytes_")
 _AS_THEY_ARE = ("key", "track", "first", "latest", "last", "trusted")
@@ -93,7 +94,7 @@ class Evidence:
             "packed_examples": map(pack_examples, _examples(groups, names)),
             "facts": _with_prefix(stated, "fact_", pl.Float64),
             "questions": _with_prefix(stated, "ask_", pl.UInt64),
-            **_peers(groups, self._behaviour.peers),
+            **_peers(groups, self._behaviour),
         }
         return [
             Finding(behaviour=self._behaviour.name, day=self._day, **dict(zip(fields, values, strict=True)))
@@ -120,17 +121,28 @@ def _port_numbers(groups: Groups) -> list[bytes]:
     return [numbers[begin:end].tobytes() for begin, end in ranges]
 
 
-def _peers(groups: Groups, peer: str) -> dict[str, list[Any]]:
-    places, ranges = groups.distinct(peer, least=1)
-    hashes, listed = (groups.at(peer, places) >> np.uint64(32)).astype("<u4"), np.empty(len(places), LISTED_PEER)
-    high, low = groups.at(f"{peer}_high", places), groups.at(f"{peer}_low", places)
-    listed["outside"], listed["high"], listed["low"] = ~groups.at(f"{peer}_inside", places), high, low
+def _peers(groups: Groups, behaviour: Behaviour) -> dict[str, list[Any]]:
+    hashes, listed, ranges = _hosts(groups, behaviour.peers)
+    high, low = listed["high"], listed["low"]
     named = (slice(begin, min(end, begin + NAMED_PEERS)) for begin, end in ranges)
+    more = [peer_list(listed[begin:end]) if end - begin > NAMED_PEERS else None for begin, end in ranges]
+    if behaviour.moves_between_servers:
+        _, servers, spans = _hosts(groups, "server")
+        more = [peer_list(servers[begin:end]) if end - begin > 1 else None for begin, end in spans]
     return {
         "peer_hashes": [hashes[begin:end][:PEER_SKETCH].tobytes() for begin, end in ranges],
         "peers": [list(zip(hashes[it].tolist(), high[it].tolist(), low[it].tolist(), strict=True)) for it in named],
-        "more_peers": [peer_list(listed[begin:end]) if end - begin > NAMED_PEERS else None for begin, end in ranges],
+        "more_peers": more,
     }
+
+
+def _hosts(groups: Groups, end: str) -> tuple[NDArray[np.uint32], Records, list[tuple[int, int]]]:
+    """The distinct clients or servers, as hashes and as LISTED_PEER, and each finding's range of them."""
+    places, ranges = groups.distinct(end, least=1)
+    listed = np.empty(len(places), LISTED_PEER)
+    listed["high"], listed["low"] = groups.at(f"{end}_high", places), groups.at(f"{end}_low", places)
+    listed["outside"] = ~groups.at(f"{end}_inside", places)
+    return (groups.at(end, places) >> np.uint64(32)).astype("<u4"), listed, ranges
 
 
 def _examples(groups: Groups, names: Mapping[int, str]) -> list[list[Example]]:

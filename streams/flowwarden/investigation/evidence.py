@@ -85,7 +85,7 @@ class _Scope:
         self._blocks = None
         if across_a_prefix:
             self._blocks = block_of(*_numbers([it[end] for it in examples for end in ("src_ip", "dst_ip") if it[end]]))
-        # A channel that moves from server to server is one incident, which names only the servers of its examples.
+        # A channel that moves from server to server is one incident, which names them in `related.ip`.
         self.networks = None
         if not server and behaviour and behaviour.peers == "client" and self.behaviour != "flood":
             self.networks = _network_of(*_numbers([it for it in related if it != self.client]))
