@@ -1,6 +1,6 @@
 """Decorators for the functions that numba compiles. Numba is imported at the first call, which takes half a second.
 
-The plain functions that one calls are compiled with it, and need no decorator. Compiled code checks no bounds unless
+The plain functions that one calls are compiled into it, and need no decorator. Compiled code checks no bounds unless
 NUMBA_BOUNDSCHECK=1 is set, and NUMBA_DISABLE_JIT=1 runs it all as Python.
 """
 
@@ -20,12 +20,6 @@ def loop(function: Function) -> Function:
     since it counts no references to them, and it does not check for division by zero.
     """
     return _at_first_call(function, {"_nrt": False, "error_model": "numpy"})
-
-
-def inlined(function: Function) -> Function:
-    """For a function that is called for every value, where the call would cost as much as the work."""
-    function.__dict__["numba_options"] = {"forceinline": True}
-    return function
 
 
 def _at_first_call(function: Function, options: dict[str, Any]) -> Function:

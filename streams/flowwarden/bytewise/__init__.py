@@ -9,7 +9,6 @@ import struct
 import numpy as np
 from numpy.typing import NDArray
 
-from flowwarden_model.compiled import inlined as inlined
 from flowwarden_model.compiled import loop as loop
 
 Bytes = NDArray[np.uint8]

@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from flowwarden.bytewise import BLOCK, Bytes, copy, inlined, loop, put_word
+from flowwarden.bytewise import BLOCK, Bytes, copy, loop, put_word
 from flowwarden.documents.columns import CHOICE, JSON, MILLISECONDS, MISSING, PLAIN, SIZE_BITS, TIME, Codes
 
 # Steps besides those that write a kind of column. UNQUOTED writes a JSON string into a longer one, and KNOWN only what
@@ -89,7 +89,6 @@ def _write(
         edges[row + 1] = at
 
 
-@inlined
 def _value(action: int, code: int, text: Bytes, out: Bytes, at: int) -> int:
     if action == TIME:
         return _time(code, out, at)
@@ -100,7 +99,6 @@ def _value(action: int, code: int, text: Bytes, out: Bytes, at: int) -> int:
     return at if action == KNOWN else _span(text, code, out, at)
 
 
-@inlined
 def _span(text: Bytes, span: int, out: Bytes, at: int) -> int:
     copy(text, span >> SIZE_BITS, span & _SIZE, out, at)
     return at + (span & _SIZE)

@@ -25,7 +25,7 @@ from flowwarden.hosts.rows import (
     day_of,
     owner_key,
 )
-from flowwarden_model.compiled import compiled, inlined, loop
+from flowwarden_model.compiled import compiled, loop
 from flowwarden_model.flows.ports import FIRST_REGISTERED
 
 # A client's channel keeps the first so many records of each kind in each hour whole, which shows its rhythm. The rest
@@ -123,7 +123,6 @@ def _fold(rows: Rows, order: Any, edges: Any, keys: Keys, table: Keys, values: A
     return count
 
 
-@inlined
 def _gather(rows: Rows, members: Places, room: Rows) -> None:
     """A channel's rows lie far apart. In a loop that only copies, the processor fetches many of them at once."""
     for at in range(len(members)):
@@ -185,14 +184,12 @@ def _put_in_order(rows: Rows, places: Places, copies: Rows, keys: Keys, table: K
     _gather(copies, places, rows)
 
 
-@inlined
 def _kind_in_hour(row: Any) -> Any:
     """Only rows that agree on this are ever summed."""
     kind = np.int64(row["outcome"]) << 16 | np.int64(row["size"]) << 8 | (row["marks"] & ~FOLDED)
     return mix(mix(np.uint64(row["exporter"]), row["start"] // HOUR), kind | np.int64(row["sampling_rate"]) << 24)
 
 
-@inlined
 def _counted(table: Keys, values: Any, size: int, key: Any) -> Any:
     """Count one more of a key, and return how many there are now."""
     slot = slot_of(table, size, key | np.uint64(1))
@@ -202,7 +199,6 @@ def _counted(table: Keys, values: Any, size: int, key: Any) -> Any:
     return values[slot]
 
 
-@inlined
 def _add_to_sum(row: Any, key: Any, table: Keys, values: Any, size: int, out: Rows, count: int) -> int:
     slot = slot_of(table, size, key | np.uint64(1))
     if table[slot] == 0:
