@@ -3,6 +3,9 @@ BIN := .venv/bin
 INSTALLED := .venv/.installed
 BENCHMARKS := speed.worker speed.operation speed.formats speed.files speed.scoring speed.console speed.hosts speed.site_cost \
 	detection.incidents detection.site detection.site_stability detection.sites detection.captures detection.rita
+# Without OPTIONS, each benchmark gives the figures that the docs publish.
+OPTIONS.detection.sites := --held-out --seeds 1002
+OPTIONS.detection.rita := --held-out --shape office hospital shop
 
 .PHONY: install demo test check bench faults fuzz docs lock clean
 
@@ -35,7 +38,7 @@ check: install
 	$(BIN)/lint-imports
 
 bench: install
-	set -e; for name in $(BENCHMARKS); do $(BIN)/python -m benchmarks.$$name $(OPTIONS); done
+	set -e; $(foreach name,$(BENCHMARKS),$(BIN)/python -m benchmarks.$(name) $(or $(OPTIONS),$(OPTIONS.$(name)));)
 
 faults: install
 	$(BIN)/python -m benchmarks.faults $(OPTIONS)
