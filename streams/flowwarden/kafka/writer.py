@@ -44,7 +44,7 @@ BULK_OPTIONS = {
 RUN_LENGTH = 500  # consecutive messages for one partition: keeps requests large, and still spreads the load
 _ANY_PARTITION = -1
 
-Fields = dict[str, Any]  # any of a message's `key`, `partition` and `headers`
+Fields = dict[str, Any]  # any of a message's `key`, `partition`, `headers` and `timestamp`
 
 
 class Undelivered(Unavailable):
@@ -75,11 +75,10 @@ class TopicWriter:
     def send(self, values: Iterable[bytes | None], **fields: Any) -> None:
         """Queue messages that share their `Fields`."""
         producer, topic = self.connect(), self.topic
-        # Keywords would cost a third more for each message.
-        produce = (
-            functools.partial(producer.produce, headers=fields["headers"]) if "headers" in fields else producer.produce
-        )
-        key, partition = fields.get("key"), fields.get("partition", _ANY_PARTITION)
+        # Keywords would cost a third more for each message, so only the rare fields are passed as such.
+        rare = dict(fields)
+        key, partition = rare.pop("key", None), rare.pop("partition", _ANY_PARTITION)
+        produce = functools.partial(producer.produce, **rare) if rare else producer.produce
         on_delivery = functools.partial(self._on_delivery, fields)
         for value in values:
             while True:
