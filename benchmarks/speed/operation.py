@@ -32,7 +32,7 @@ from testkit.harness import FLOWWARDEN, Deployment, wait_until
 from testkit.office import flagging
 
 SECONDS, WARM_UP = 30, 5  # of each steady load, and how many of them are left out
-TICK = 0.005
+LINGER, MAX_RUN = 0.005, 1000  # a record batch closes after so many seconds or records, and so fits the broker's limit
 # Notes the time that each batch takes, and its model.
 TIMING = """
 import time, flowwarden.worker.scoring as scoring
@@ -69,9 +69,15 @@ def _serving(stack, count):
         yield deployment, model, messages
 
 
-def _record_batches(messages, rate):
+def _pace(rate):
+    """The records in a batch, and the seconds from one batch to the next."""
+    run = min(round(rate * LINGER), MAX_RUN)
+    return run, run / rate
+
+
+def _record_batches(messages, run):
     """Made beforehand and sent over and over, so that producing takes little from the cores that we share."""
-    run, batches = round(rate * TICK), []
+    batches = []
     for first in range(0, 50_000, run):
         builder = DefaultRecordBatchBuilder(2, 0, False, -1, -1, -1, 1 << 30)
         for delta, message in enumerate(messages[first : first + run]):
@@ -80,13 +86,13 @@ def _record_batches(messages, rate):
     return batches
 
 
-def _feed(settings, batches, seconds, began):
+def _feed(settings, batches, interval, seconds, began):
     """Each tick's records go to the next partition. A record is due at a known time, so it needs no stamp."""
     host, port = settings.kafka[0].split(":")
     connection = Connection(settings, host, int(port))
-    for tick in range(round(seconds / TICK)):
+    for tick in range(round(seconds / interval)):
         data = [(settings.flow_topics[0], [(tick % settings.partitions, batches[tick % len(batches)])])]
-        time.sleep(max(0, began + tick * TICK - time.time()))
+        time.sleep(max(0, began + tick * interval - time.time()))
         connection.send(ProduceRequest(version=7, acks=0, timeout_ms=1000, topic_data=data))
     time.sleep(1)
 
@@ -94,14 +100,16 @@ def _feed(settings, batches, seconds, began):
 @contextlib.contextmanager
 def _load(deployment, messages, rate, seconds=SECONDS):
     """Yields when the load begins."""
-    batches, began = _record_batches(messages, rate), time.time() + 1
-    arguments = (deployment.settings, batches, seconds, began)
+    run, interval = _pace(rate)
+    batches, began = _record_batches(messages, run), time.time() + 1
+    arguments = (deployment.settings, batches, interval, seconds, began)
     feeder = multiprocessing.get_context("fork").Process(target=_feed, args=arguments)
     feeder.start()
     try:
         yield began
     finally:
         feeder.join()
+    assert feeder.exitcode == 0, "the load was not produced in full"
 
 
 def _latencies(stack, count, rate, emit="attacks"):
@@ -124,10 +132,10 @@ def _latencies(stack, count, rate, emit="attacks"):
     load = f"{(after - before) / (SECONDS - WARM_UP):.1%} of a core"
     if emit == "notable":  # whose alerts wait on purpose
         return print(f"at {rate:,} flows/s with notable alerts: {load}")
-    latencies = []
+    (run, interval), latencies = _pace(rate), []
     for arrived, alert in arrivals:
         origin = json.loads(alert)["flowwarden"]["origin"]
-        due = (origin["offset"] // round(rate * TICK) * settings.partitions + origin["partition"]) * TICK
+        due = (origin["offset"] // run * settings.partitions + origin["partition"]) * interval
         if due > WARM_UP:
             latencies.append(arrived - began - due)
     middle, high = np.quantile(latencies, [0.5, 0.99]) * 1000
