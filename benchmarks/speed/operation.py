@@ -20,8 +20,8 @@ from kafka.protocol.producer import ProduceRequest
 from kafka.record.default_records import DefaultRecordBatchBuilder
 
 from benchmarks.parts import parse
-from benchmarks.speed.race import cpu_seconds, ours, peak_megabytes, race
-from benchmarks.speed.workloads import Traffic, filled, messages_and_flows, own_stack
+from benchmarks.speed.race import cpu_seconds, peak_megabytes
+from benchmarks.speed.workloads import messages_and_flows, own_stack
 from flowwarden.control.registry import Registry
 from flowwarden.kafka import clients
 from flowwarden.kafka.fetching.connection import Connection
@@ -32,6 +32,7 @@ from testkit.harness import FLOWWARDEN, Deployment, wait_until
 from testkit.office import flagging
 
 SECONDS, WARM_UP = 30, 5  # of each steady load, and how many of them are left out
+RATES = 5000, 200_000  # a broker that shares two cores takes in little more than 300,000 flows a second
 LINGER, MAX_RUN = 0.005, 1000  # a record batch closes after so many seconds or records, and so fits the broker's limit
 # Notes the time that each batch takes, and its model.
 TIMING = """
@@ -94,6 +95,7 @@ def _feed(settings, batches, interval, seconds, began):
         data = [(settings.flow_topics[0], [(tick % settings.partitions, batches[tick % len(batches)])])]
         time.sleep(max(0, began + tick * interval - time.time()))
         connection.send(ProduceRequest(version=7, acks=0, timeout_ms=1000, topic_data=data))
+    assert time.time() < began + seconds + 0.1, "the broker could not take the flows in as fast as they were due"
     time.sleep(1)
 
 
@@ -144,10 +146,7 @@ def _latencies(stack, count, rate, emit="attacks"):
 
 
 def latency(stack, count):
-    with filled(stack, Traffic(), count) as workload:
-        full = race(workload, ours()).per_second
-    print(f"full load: {full:,.0f} flows/s")
-    for rate in (5000, int(round(full / 2, -3))):
+    for rate in RATES:
         _latencies(stack, count, rate)
     _latencies(stack, count, 5000, "notable")
     with _serving(stack, count) as (deployment, *_):
