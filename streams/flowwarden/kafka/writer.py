@@ -2,7 +2,7 @@
 
 import functools
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from contextlib import closing
 from typing import Any
 
@@ -78,7 +78,7 @@ class TopicWriter:
         # Keywords would cost a third more for each message, so only the rare fields are passed as such.
         rare = dict(fields)
         key, partition = rare.pop("key", None), rare.pop("partition", _ANY_PARTITION)
-        produce = functools.partial(producer.produce, **rare) if rare else producer.produce
+        produce: Callable[..., None] = functools.partial(producer.produce, **rare) if rare else producer.produce
         on_delivery = functools.partial(self._on_delivery, fields)
         for value in values:
             while True:
