@@ -13,13 +13,13 @@ from pathlib import Path
 import click
 
 import flowwarden_model
+from benchmarks.speed.race import ONE_THREAD
 from flowwarden.formats import flow_lines
 from testkit.office import flagging
 from testkit.records import varied_flows
 
 FOLDER = Path(__file__).parents[2] / "results/files"
 PEER = [sys.executable, Path(__file__).with_name("peers") / "frame_score.py"]
-ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS"), "1")
 SMALL = 1000
 
 

@@ -18,7 +18,7 @@ from subprocess import DEVNULL
 import psutil
 
 from benchmarks.parts import parse
-from benchmarks.speed.race import cpu_seconds, peak_megabytes
+from benchmarks.speed.race import ONE_THREAD, cpu_seconds, peak_megabytes
 from benchmarks.speed.workloads import own_stack
 from flowwarden.allocation import keep_freed_memory
 from flowwarden.files import FlowFiles
@@ -32,7 +32,6 @@ from testkit.harness import FLOWWARDEN, Deployment
 
 REFERENCE = "goflow2"
 BATCH = 8000
-ONE_THREAD = dict.fromkeys(("OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "POLARS_MAX_THREADS"), "1")
 
 
 def quiet_model():

@@ -15,6 +15,7 @@ from confluent_kafka import TopicPartition
 
 from flowwarden.kafka import clients
 from flowwarden.kafka.topics import Topic, ensure_topics
+from flowwarden.worker.process import THREAD_LIMITS
 from testkit.harness import WorkerProcess
 
 ROOT = Path(__file__).parents[2]
@@ -23,6 +24,7 @@ RESULTS = ROOT / "results"
 WARM_UP = 0.05  # share of the alerts before the clock starts, which leaves out imports and joining the group
 SETTLE = 3  # seconds, on the clock, in which our worker notices the lull and reviews all that it remembers
 TIMEOUT = 900
+ONE_THREAD = dict.fromkeys(THREAD_LIMITS, "1")
 
 
 @dataclass(frozen=True)
@@ -81,7 +83,7 @@ def peer(script, package=None, part=1, **options):
             "JOB": json.dumps(job),
             "PYTHONPATH": os.pathsep.join(map(str, (ROOT, ROOT / "model", ROOT / "streams"))),
         }
-        variables |= dict.fromkeys(("POLARS_MAX_THREADS", "OPENBLAS_NUM_THREADS"), "1")
+        variables |= ONE_THREAD
         python = peer_python(package) if package else sys.executable
         command = ["env", "-C", deployment.folder, *map("=".join, variables.items()), python, PEERS / script]
         deployment.workers.append(WorkerProcess(command, {}, deployment.folder / f"{group}.log"))

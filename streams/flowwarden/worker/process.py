@@ -16,11 +16,11 @@ from flowwarden.worker.children import start_child
 from flowwarden.worker.exit import exit_now
 
 # A worker scales by processes. Thread pools inside one cost CPU and gain nothing on batches this small.
-ONE_THREAD = ("POLARS_MAX_THREADS", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS")
+THREAD_LIMITS = ("POLARS_MAX_THREADS", "OPENBLAS_NUM_THREADS", "OMP_NUM_THREADS", "MKL_NUM_THREADS")
 
 
 def run_one(settings: Settings) -> NoReturn:
-    for variable in ONE_THREAD:
+    for variable in THREAD_LIMITS:
         os.environ.setdefault(variable, "1")
     keep_freed_memory()
     logs.configure(settings.log_format)
