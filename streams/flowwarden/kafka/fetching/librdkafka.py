@@ -18,7 +18,7 @@ from flowwarden.formats.packed import Packed
 from flowwarden.kafka import clients, topics
 from flowwarden.kafka.fetching.interface import LogTruncated, TopicRecreated, report_expired
 from flowwarden.kafka.fetching.messages import NO_EPOCH, Batch, Cursor, Headers, Message, MessageTable, Partition
-from flowwarden.kafka.fetching.salvage import DAMAGE, step_over
+from flowwarden.kafka.fetching.salvage import DAMAGE, step_over, stop_fetching
 from flowwarden.settings import Settings
 
 OPTIONS = {
@@ -127,6 +127,7 @@ class LibrdkafkaFetcher:
                 self._check_jump(partition, cursor.offset, offset)
                 self._cursors[partition] = cursor._replace(offset=offset)
         elif error.code() in DAMAGE and partition in before:
+            stop_fetching(self._consumer, partition)
             end, unreadable = step_over(self._settings, partition, max(offset, self._cursors[partition].offset))
             self._cursors[partition] = Cursor(end)
             return unreadable

@@ -8,7 +8,7 @@ import bisect
 import contextlib
 from typing import Any
 
-from confluent_kafka import KafkaError, TopicPartition
+from confluent_kafka import Consumer, KafkaError, KafkaException, TopicPartition
 
 from flowwarden.errors import Unavailable
 from flowwarden.kafka import clients
@@ -27,15 +27,25 @@ _PROBE: dict[str, Any] = {
 }
 
 
+def stop_fetching(consumer: Consumer, partition: Partition) -> None:
+    """Call this before closing a consumer that has met damage.
+
+    It goes on to fetch from a misread offset, and can hang or crash if it is closed while that fetch fails.
+    """
+    consumer.pause([TopicPartition(*partition)])
+    with contextlib.suppress(KafkaException):  # a broker answers in order, so no fetch is under way after this
+        consumer.get_watermark_offsets(TopicPartition(*partition), clients.CONNECT_TIMEOUT)
+
+
 def step_over(settings: ServerSettings, partition: Partition, first: int) -> tuple[int, list[Message]]:
     """The offset to go on from, and the messages from `first` up to it; one without a value, if none can be read."""
 
     def is_sound(offset: int) -> bool:
-        # A consumer each time: one that is assigned again after such an error can hang as it closes.
         with contextlib.closing(clients.consumer(settings, _PROBE)) as probe:
             probe.assign([TopicPartition(*partition, offset)])
             if (event := probe.poll(clients.CONNECT_TIMEOUT)) is None:
                 raise Unavailable("{}[{}] does not answer".format(*partition))
+            stop_fetching(probe, partition)
         error = event.error()
         return not (error and error.code() in DAMAGE and (event.offset() or 0) <= first)
 
