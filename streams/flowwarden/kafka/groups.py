@@ -5,7 +5,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, TypeVar
 
 from confluent_kafka import ConsumerGroupTopicPartitions, IsolationLevel, KafkaError, KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient, OffsetSpec
@@ -20,6 +20,8 @@ _COORDINATOR_NOT_READY = {
     KafkaError.NOT_COORDINATOR,
     KafkaError._TRANSPORT,
 }
+
+_Answer = TypeVar("_Answer")
 
 
 @dataclass(frozen=True)
@@ -56,13 +58,27 @@ def group_positions(settings: ServerSettings, group: str, topics: Sequence[str])
         }
         if not leaders:
             return []
-        request = ConsumerGroupTopicPartitions(group, [TopicPartition(*partition) for partition in leaders])
-        stored = _ask_coordinator(admin.list_consumer_group_offsets, request).topic_partitions
-        committed = {(it.topic, it.partition): it.offset for it in stored if it.offset >= 0}
+        committed = _committed_offsets(settings, group, leaders)
         led = {partition: leader for partition, leader in leaders.items() if leader in cluster.brokers}
         ends = list_offsets(admin, led, OffsetSpec.latest(), IsolationLevel.READ_UNCOMMITTED)
         oldest = list_offsets(admin, {partition: led[partition] for partition in ends}, OffsetSpec.earliest())
     return [Position(*it, committed.get(it), oldest.get(it), ends.get(it)) for it in sorted(leaders)]
+
+
+def _committed_offsets(settings: ServerSettings, group: str, partitions: Iterable[Partition]) -> dict[Partition, int]:
+    """Asked by a consumer that never joins. librdkafka's admin client crashes if the coordinator has moved."""
+    places = [TopicPartition(*partition) for partition in partitions]
+    # A read-committed consumer would wait for open transactions.
+    options = {"group.id": group, "isolation.level": "read_uncommitted", "log_level": 0}
+    with contextlib.closing(clients.consumer(settings, options)) as consumer:
+        try:
+            stored = _ask_coordinator(lambda: _checked(consumer.committed(places, clients.CONNECT_TIMEOUT)))
+        except KafkaException as error:
+            # A search for the coordinator that is denied just times out. The denial comes as an event.
+            if (event := consumer.poll(0)) is not None and (cause := event.error()) and cause.code() in clients.DENIALS:
+                raise KafkaException(cause) from error
+            raise
+    return {(it.topic, it.partition): it.offset for it in stored if it.offset >= 0}
 
 
 def list_offsets(
@@ -87,27 +103,30 @@ def list_offsets(
 def group_members(settings: ServerSettings, group: str) -> dict[str, list[Partition]]:
     """Each member's partitions, by client id."""
     with clients.admin(settings) as admin:
-        members = _ask_coordinator(admin.describe_consumer_groups, group).members
+        members = _ask_coordinator(lambda: admin.describe_consumer_groups([group])[group].result()).members
     return {member.client_id: _partitions(member.assignment.topic_partitions) for member in members}
 
 
 def store_offsets(settings: ServerSettings, group: str, topic: str, offsets: Mapping[int, int]) -> None:
     """Move a group that has no members."""
-    places = [TopicPartition(topic, number, offset) for number, offset in offsets.items()]
+    request = [ConsumerGroupTopicPartitions(group, [TopicPartition(topic, *it) for it in offsets.items()])]
     with clients.admin(settings) as admin:
-        _ask_coordinator(admin.alter_consumer_group_offsets, ConsumerGroupTopicPartitions(group, places))
+        _ask_coordinator(lambda: _checked(admin.alter_consumer_group_offsets(request)[group].result().topic_partitions))
 
 
-def _ask_coordinator(method: Callable[[list[Any]], Mapping[str, Future[Any]]], request: object) -> Any:
+def _checked(places: list[TopicPartition]) -> list[TopicPartition]:
+    for place in places:
+        if place.error:
+            raise KafkaException(place.error)
+    return places
+
+
+def _ask_coordinator(ask: Callable[[], _Answer]) -> _Answer:
     """A broker that has just started, or has never had a group, takes a moment to become a coordinator."""
     deadline = time.monotonic() + clients.CONNECT_TIMEOUT
     while True:
         try:
-            (future,) = method([request]).values()
-            for place in getattr(future.result(), "topic_partitions", ()):
-                if place.error:
-                    raise KafkaException(place.error)
-            return future.result()
+            return ask()
         except KafkaException as error:
             if error.args[0].code() not in _COORDINATOR_NOT_READY or time.monotonic() > deadline:
                 raise
