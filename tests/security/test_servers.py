@@ -29,6 +29,7 @@ from flowwarden.kafka.fetching import Cursor, FetcherUnsupported, LibrdkafkaFetc
 from flowwarden.kafka.fetching.connection import Connection
 from flowwarden.kafka.fetching.requests import FETCH_VERSION
 from flowwarden.kafka.fetching.responses import read_response
+from flowwarden.kafka.groups import group_positions
 from flowwarden.kafka.reader import read_messages
 from flowwarden.kafka.topics import Topic, ensure_topics, topic_ids
 from flowwarden.kafka.writer import write_batches
@@ -252,6 +253,9 @@ def test_the_documented_rights_reach_nothing_else(secure):
     settings = Settings(**secure.kafka_values("PLAIN") | secure.redis_values())
     with pytest.raises(Unavailable, match="TOPIC_AUTHORIZATION_FAILED"):
         ensure_topics(settings, [Topic("payroll")])
+    ensure_topics(Settings(**secure.addresses), [Topic(settings.dead_letter_topic)])
+    with pytest.raises(clients.AccessDenied, match="GROUP_AUTHORIZATION_FAILED"):
+        group_positions(settings, "payroll", [settings.dead_letter_topic])
     with pytest.raises(redis.exceptions.NoPermissionError):
         redis_client(settings).get("payroll")
     with pytest.raises(redis.exceptions.NoPermissionError):
