@@ -1,5 +1,7 @@
 """The contract of a fetcher, on a real broker. tests/worker/test_cluster.py adds truncation and lost leaders."""
 
+import threading
+
 import pytest
 from confluent_kafka import TopicPartition
 from prometheus_client import REGISTRY
@@ -7,10 +9,11 @@ from prometheus_client import REGISTRY
 from flowwarden.kafka import clients
 from flowwarden.kafka.dead_letters import read_letters
 from flowwarden.kafka.fetching import Message, connection
+from flowwarden.kafka.fetching.salvage import step_over
 from flowwarden.kafka.writer import TopicWriter
 from testkit.agents import RecordingHandler, RunningAgent
 from testkit.brokers import batch_positions, delete_topic, flip_bits, segment
-from testkit.harness import Deployment
+from testkit.harness import Deployment, wait_until
 
 
 @pytest.fixture(params=["auto", "librdkafka"])
@@ -99,9 +102,8 @@ def test_a_topic_that_is_made_again_is_read_from_its_start(site):
     assert agent.handler.assignments[-1].starts == {(topic, 0): 0}
 
 
-@pytest.mark.parametrize("damaged", [10, 20], ids=["in the middle", "at the end"])
-@pytest.mark.parametrize("byte", [24, 70], ids=["its length in offsets", "a value"])
-def test_a_damaged_record_batch_is_dead_lettered_and_costs_only_itself(site, byte, damaged):
+def write_damaged_log(site, damaged, byte):
+    """Three record batches of ten messages. The result is where each starts in the segment, by its first offset."""
     [topic] = site.settings.flow_topics
     site.create_topics()
     # Only a full batch is sent. A flush would also send a part of one.
@@ -115,6 +117,29 @@ def test_a_damaged_record_batch_is_dead_lettered_and_costs_only_itself(site, byt
     positions = batch_positions(path)
     assert list(positions) == [0, 10, 20]
     flip_bits(path, positions[damaged] + byte, 0x10)
+    return positions
+
+
+def test_stepping_over_damage_never_hangs(stack, tmp_path):
+    """The hang is a race in librdkafka, so it takes many tries at once to show."""
+    with Deployment(stack, tmp_path, partitions=1) as site:
+        write_damaged_log(site, 10, 70)
+        partition, ends = (site.settings.flow_topics[0], 0), []
+
+        def step():
+            for _ in range(10):
+                ends.append(step_over(site.settings, partition, 10)[0])
+
+        for _ in range(12):
+            threading.Thread(target=step, daemon=True).start()
+        wait_until(lambda: len(ends) == 120, message=lambda: f"only {len(ends)} tries ended")
+    assert set(ends) == {20}
+
+
+@pytest.mark.parametrize("damaged", [10, 20], ids=["in the middle", "at the end"])
+@pytest.mark.parametrize("byte", [24, 70], ids=["its length in offsets", "a value"])
+def test_a_damaged_record_batch_is_dead_lettered_and_costs_only_itself(site, byte, damaged):
+    positions = write_damaged_log(site, damaged, byte)
     with RunningAgent(site) as agent:
         agent.drained()
         site.produce(numbered(30, 40), **{"enable.idempotence": False})
