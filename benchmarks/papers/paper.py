@@ -16,6 +16,7 @@ from threadpoolctl import threadpool_limits
 
 from benchmarks.papers.paper_data import TASKS
 from benchmarks.papers.paper_methods import METHODS, add_speeds
+from flowwarden_model.saving import replace_file
 
 PAPER_TASKS = ("UNSW-NB15 2", "UNSW-NB15 10", "NSL-KDD 2", "NSL-KDD 5")
 # The paper's accuracy on PAPER_TASKS, from its tables 2 to 5 and 7 to 10.
@@ -86,9 +87,7 @@ def result(folder, task, method, seed, full):
     path = folder / f"{task}, {method}, seed {seed}.pickle"
     if not path.exists():
         click.echo(path.stem, err=True)
-        content = pickle.dumps(METHODS[method](TASKS[task](), seed, full))
-        path.with_suffix(".partial").write_bytes(content)
-        path.with_suffix(".partial").replace(path)
+        replace_file(path, pickle.dumps(METHODS[method](TASKS[task](), seed, full)))
     return pickle.loads(path.read_bytes())
 
 
