@@ -1,5 +1,6 @@
 """Files as people have them."""
 
+import csv
 import gzip
 import io
 import json
@@ -68,6 +69,31 @@ def test_a_clean_table(save):
 @pytest.mark.parametrize("way", SAVED_AS)
 def test_a_table_saved_another_way_is_the_same(way, save):
     assert_frame_equal(read(save(SAVED_AS[way], "other")), read(save(CSV)))
+
+
+@pytest.mark.parametrize("width", [0, 9], ids=["as printed", "padded"])
+@pytest.mark.parametrize("dialect", [{}, {"delimiter": ";"}, {"quoting": csv.QUOTE_ALL}], ids=str)
+@pytest.mark.parametrize("block", [64, 1 << 20])
+def test_nfdumps_summary_is_no_flow_however_it_is_saved(width, dialect, block, save, monkeypatch):
+    printed = [
+        "ts,sa,da,sp,dp,pr,ipkt,ibyt,ra",
+        "2024-07-13 12:00:00,10.0.0.1,192.0.2.7,40000,443,TCP,4,1234,",
+        "Summary",
+        "flows,bytes,packets,avg_bps,avg_pps,avg_bpp",
+        "1,1234,4,0,0,308",
+        "",
+    ]
+    rows = [line.split(",") for line in printed * 2]
+    csv.writer(text := io.StringIO(), **dialect).writerows(row + [""] * (width - len(row)) for row in rows)
+    monkeypatch.setattr(sources, "BLOCK", block)
+    files = FlowFiles([save(text.getvalue())], FormatSettings())
+    assert files.table().select("src_bytes", "line").rows() == [(1234, 2), (1234, 8)]
+    assert files.exit_status == 0
+
+
+def test_a_last_row_of_six_numbers_and_addresses_is_no_summary(save):
+    flows = read(save("ts,sa,da,sp,dp,ibyt,ra\n1720872000.5,10.0.0.1,192.0.2.7,40000,443,1234,\n"))
+    assert flows["src_bytes"].to_list() == [1234]
 
 
 @pytest.mark.parametrize("compress", [bytes, gzip.compress])

@@ -14,6 +14,7 @@ from flowwarden.files.report import ReadingReport
 from flowwarden.files.sources import InputFile
 from flowwarden.formats import foreign
 from flowwarden.formats.builder import Records
+from flowwarden.formats.declaration import Format
 from flowwarden.formats.decoder import Decoder
 from flowwarden.formats.numbers import Positions
 from flowwarden.formats.packed import PADDING, Packed
@@ -21,6 +22,7 @@ from flowwarden.formats.rows import Header, Layout, Layouts, cells_of, headers_i
 
 MAX_TITLE_LINES = 50
 _NOTHING = re.compile(rb'[\s,;|"\x1a]*$|[-=_+|\s,;]+$')
+_ENDS_IN_EMPTY_CELL = re.compile(rb'[\t,;|]("")?\r?$')
 # Data has a cell that starts with a digit; a header has none.
 _NUMBER = re.compile(rb'(?:^|[\s,;|"])[0-9]')
 _ZEEK_MARKS = (b"#path\t", b"#fields", b"#close\t")
@@ -167,10 +169,10 @@ def split_rows(lines: Packed, layout: Layout, file: InputFile, first: int, repor
         for at in np.flatnonzero(is_long).tolist():
             report.bad_row(file.name, first + at, f"it is longer than max_message_bytes ({limit:,})")
         lines = lines._replace(ends=np.where(is_long, lines.starts, lines.ends))
-    records, rows, lines = layout.split(lines)
+    records, rows, lines = layout.split(_without_padded_footer(lines, format, report))
     for at in np.delete(np.arange(lines.size), rows).tolist() if records.size < lines.size else ():
         line = lines.message(at)
-        if format.other_lines and format.name != "zeek" and re.match(format.other_lines, line):
+        if _is_formats_own(line, format):
             report.skipped["not_a_flow"] += 1
         elif not _NOTHING.match(line) and not is_remark(line.lstrip(b" \t,;") + b" "):
             count = len(cells_of(line.decode(errors="replace"), layout.header.separator))
@@ -178,3 +180,20 @@ def split_rows(lines: Packed, layout: Layout, file: InputFile, first: int, repor
             cause = f"the row has {count} cells where the header has {len(layout.header.names)}{quote}"
             report.bad_row(file.name, first + at, cause)
     return FileRecords(records, rows + first)
+
+
+def _without_padded_footer(lines: Packed, format: Format, report: ReadingReport) -> Packed:
+    """A spreadsheet pads a footer's lines with empty cells, so that they are as wide as rows."""
+    end = lines.size
+    while end:
+        line = lines.message(end - 1)
+        if _ENDS_IN_EMPTY_CELL.search(line[-4:]) and _is_formats_own(line, format):
+            report.skipped["not_a_flow"] += 1
+        elif not _NOTHING.match(line):
+            break
+        end -= 1
+    return lines.take(slice(end))
+
+
+def _is_formats_own(line: bytes, format: Format) -> bool:
+    return bool(format.other_lines and format.name != "zeek" and re.match(format.other_lines, line))
