@@ -4,9 +4,9 @@ import logging
 import os
 import socket
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, TypeVar
 
 from confluent_kafka import Consumer, KafkaError, KafkaException, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient
@@ -25,6 +25,8 @@ DENIALS = {
     KafkaError.CLUSTER_AUTHORIZATION_FAILED,
 }
 _NO_LEADER_YET = {KafkaError.NOT_LEADER_FOR_PARTITION, KafkaError.LEADER_NOT_AVAILABLE}
+
+_Answer = TypeVar("_Answer")
 
 _reachable: set[object] = set()  # the connection settings that worked when this process last tried them
 
@@ -69,12 +71,31 @@ def partitions(settings: ServerSettings, client: Consumer | Producer, topic: str
 
 def watermarks(client: Consumer, place: TopicPartition) -> tuple[int, int]:
     """A partition's oldest offset and its end. One that has just been made, or moved, has no leader for a moment."""
+    return retrying(lambda: client.get_watermark_offsets(place, CONNECT_TIMEOUT), _NO_LEADER_YET)
+
+
+def committed(client: Consumer, wanted: Iterable[tuple[str, int]]) -> list[TopicPartition]:
+    """What the client's group has committed for these partitions."""
+    places = [TopicPartition(*partition) for partition in wanted]
+    return checked(client.committed(places, CONNECT_TIMEOUT)) if places else []
+
+
+def checked(places: list[TopicPartition]) -> list[TopicPartition]:
+    """librdkafka does not raise an error that concerns only one partition of an answer."""
+    for place in places:
+        if place.error:
+            raise KafkaException(place.error)
+    return places
+
+
+def retrying(ask: Callable[[], _Answer], transient: Container[int]) -> _Answer:
+    """Asks again, for up to `CONNECT_TIMEOUT`, while the error's code is a transient one."""
     deadline = time.monotonic() + CONNECT_TIMEOUT
     while True:
         try:
-            return client.get_watermark_offsets(place, CONNECT_TIMEOUT)
+            return ask()
         except KafkaException as error:
-            if error.args[0].code() not in _NO_LEADER_YET or time.monotonic() > deadline:
+            if error.args[0].code() not in transient or time.monotonic() > deadline:
                 raise
             time.sleep(0.1)
 

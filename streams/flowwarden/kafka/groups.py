@@ -1,11 +1,10 @@
 """How far a consumer group has come, as the brokers see it."""
 
 import contextlib
-import time
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import Any
 
 from confluent_kafka import ConsumerGroupTopicPartitions, IsolationLevel, KafkaError, KafkaException, TopicPartition
 from confluent_kafka.admin import AdminClient, OffsetSpec
@@ -14,14 +13,13 @@ from flowwarden.kafka import clients
 from flowwarden.kafka.fetching import Partition
 from flowwarden.settings.servers import ServerSettings
 
+# A broker that has just started, or has never had a group, takes a moment to become a coordinator.
 _COORDINATOR_NOT_READY = {
     KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
     KafkaError.COORDINATOR_NOT_AVAILABLE,
     KafkaError.NOT_COORDINATOR,
     KafkaError._TRANSPORT,
 }
-
-_Answer = TypeVar("_Answer")
 
 
 @dataclass(frozen=True)
@@ -58,21 +56,20 @@ def group_positions(settings: ServerSettings, group: str, topics: Sequence[str])
         }
         if not leaders:
             return []
-        committed = _committed_offsets(settings, group, leaders)
+        committed = _committed_offsets(settings, group, list(leaders))
         led = {partition: leader for partition, leader in leaders.items() if leader in cluster.brokers}
         ends = list_offsets(admin, led, OffsetSpec.latest(), IsolationLevel.READ_UNCOMMITTED)
         oldest = list_offsets(admin, {partition: led[partition] for partition in ends}, OffsetSpec.earliest())
     return [Position(*it, committed.get(it), oldest.get(it), ends.get(it)) for it in sorted(leaders)]
 
 
-def _committed_offsets(settings: ServerSettings, group: str, partitions: Iterable[Partition]) -> dict[Partition, int]:
+def _committed_offsets(settings: ServerSettings, group: str, partitions: Sequence[Partition]) -> dict[Partition, int]:
     """Asked by a consumer that never joins. librdkafka's admin client crashes if the coordinator has moved."""
-    places = [TopicPartition(*partition) for partition in partitions]
     # A read-committed consumer would wait for open transactions.
     options = {"group.id": group, "isolation.level": "read_uncommitted", "log_level": 0}
     with contextlib.closing(clients.consumer(settings, options)) as consumer:
         try:
-            stored = _ask_coordinator(lambda: _checked(consumer.committed(places, clients.CONNECT_TIMEOUT)))
+            stored = clients.retrying(lambda: clients.committed(consumer, partitions), _COORDINATOR_NOT_READY)
         except KafkaException as error:
             # A search for the coordinator that is denied just times out. The denial comes as an event.
             if (event := consumer.poll(0)) is not None and (cause := event.error()) and cause.code() in clients.DENIALS:
@@ -103,34 +100,20 @@ def list_offsets(
 def group_members(settings: ServerSettings, group: str) -> dict[str, list[Partition]]:
     """Each member's partitions, by client id."""
     with clients.admin(settings) as admin:
-        members = _ask_coordinator(lambda: admin.describe_consumer_groups([group])[group].result()).members
-    return {member.client_id: _partitions(member.assignment.topic_partitions) for member in members}
+        found = clients.retrying(
+            lambda: admin.describe_consumer_groups([group])[group].result(), _COORDINATOR_NOT_READY
+        )
+    return {member.client_id: _partitions(member.assignment.topic_partitions) for member in found.members}
 
 
 def store_offsets(settings: ServerSettings, group: str, topic: str, offsets: Mapping[int, int]) -> None:
     """Move a group that has no members."""
     request = [ConsumerGroupTopicPartitions(group, [TopicPartition(topic, *it) for it in offsets.items()])]
     with clients.admin(settings) as admin:
-        _ask_coordinator(lambda: _checked(admin.alter_consumer_group_offsets(request)[group].result().topic_partitions))
-
-
-def _checked(places: list[TopicPartition]) -> list[TopicPartition]:
-    for place in places:
-        if place.error:
-            raise KafkaException(place.error)
-    return places
-
-
-def _ask_coordinator(ask: Callable[[], _Answer]) -> _Answer:
-    """A broker that has just started, or has never had a group, takes a moment to become a coordinator."""
-    deadline = time.monotonic() + clients.CONNECT_TIMEOUT
-    while True:
-        try:
-            return ask()
-        except KafkaException as error:
-            if error.args[0].code() not in _COORDINATOR_NOT_READY or time.monotonic() > deadline:
-                raise
-            time.sleep(0.1)
+        clients.retrying(
+            lambda: clients.checked(admin.alter_consumer_group_offsets(request)[group].result().topic_partitions),
+            _COORDINATOR_NOT_READY,
+        )
 
 
 def _partitions(places: Iterable[TopicPartition]) -> list[Partition]:

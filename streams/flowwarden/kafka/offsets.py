@@ -7,7 +7,7 @@ from typing import NamedTuple
 from uuid import UUID
 
 import msgspec
-from confluent_kafka import Consumer, KafkaException, TopicPartition
+from confluent_kafka import Consumer, TopicPartition
 
 from flowwarden.kafka import clients
 from flowwarden.kafka.fetching import Cursor, Partition
@@ -31,10 +31,7 @@ class CommittedOffsets(NamedTuple):
 def load(consumer: Consumer, partitions: Sequence[Partition], topic_ids: Mapping[str, UUID]) -> CommittedOffsets:
     """A partition starts at its oldest message if it has no offset, or one from an earlier topic of the same name."""
     found = CommittedOffsets(dict.fromkeys(partitions, Cursor()), {partition: [] for partition in partitions})
-    places = [TopicPartition(*partition) for partition in partitions]
-    for place in consumer.committed(places, clients.CONNECT_TIMEOUT) if places else []:
-        if place.error:
-            raise KafkaException(place.error)
+    for place in clients.committed(consumer, partitions):
         partition, metadata = (place.topic, place.partition), _Metadata()
         with contextlib.suppress(msgspec.DecodeError):  # flowwarden 0.1.0 and Kafka's tools write none
             metadata = msgspec.json.decode(place.metadata or "", type=_Metadata)
