@@ -7,7 +7,8 @@ _ENDPOINTS = (_ADDRESS + rb"[\d.]++,") * 2
 _OLD, _OLD_ROW = "ts,te,td,sa,da,sp,dp,pr,flg,fwd,stos,ipkt,ibyt,opkt,obyt", _DATE * 2 + rb"[\d.]++," + _ADDRESS * 2
 _NEW = "firstSeen,duration,proto,srcAddr,srcPort,dstAddr,dstPort,packets,bytes,flows"
 _FAST = "cnt,af,firstSeen,lastSeen,proto,srcAddr,srcPort,dstAddr,dstPort,srcAS,dstAS,,,flags,,packets,bytes"
-_TOTALS = rb'(%b"?[,;\t] ?){5}%b[,;\t"\r]*+$' % ((rb'"?\d++(\.\d++)?',) * 2)
+_NUMBER = rb'"?\d++(\.\d++)?'
+_TOTALS = rb'(%b"?[,;\t] ?){5}%b[,;\t"\r]*+$' % (_NUMBER, _NUMBER)
 _SUMMARY = rb'(?i)"?(Summary|No matching flows)\W*$|"?flows\W+bytes\W+packets|' + _TOTALS
 # It prints zero reverse counters whether or not the exporter counts that direction.
 _TERMS = {"flag_encoding": "letters", "icmp_ports": "packed", "counters": "sampled", "zero_replies": "doubtful"}
