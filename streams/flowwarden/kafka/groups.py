@@ -6,7 +6,14 @@ from concurrent.futures import Future
 from dataclasses import dataclass
 from typing import Any
 
-from confluent_kafka import ConsumerGroupTopicPartitions, IsolationLevel, KafkaError, KafkaException, TopicPartition
+from confluent_kafka import (
+    Consumer,
+    ConsumerGroupTopicPartitions,
+    IsolationLevel,
+    KafkaError,
+    KafkaException,
+    TopicPartition,
+)
 from confluent_kafka.admin import AdminClient, OffsetSpec
 
 from flowwarden.kafka import clients
@@ -20,6 +27,7 @@ _COORDINATOR_NOT_READY = {
     KafkaError.NOT_COORDINATOR,
     KafkaError._TRANSPORT,
 }
+_MAX_EVENTS = 1000
 
 
 @dataclass(frozen=True)
@@ -47,34 +55,56 @@ class Position:
 
 
 def group_positions(settings: ServerSettings, group: str, topics: Sequence[str]) -> list[Position]:
-    with clients.admin(settings) as admin:
-        cluster = admin.list_topics(timeout=clients.CONNECT_TIMEOUT)
-        leaders = {
-            (topic, number): partition.leader
-            for topic in set(topics) & cluster.topics.keys()
-            for number, partition in cluster.topics[topic].partitions.items()
-        }
-        if not leaders:
-            return []
-        committed = _committed_offsets(settings, group, list(leaders))
-        led = {partition: leader for partition, leader in leaders.items() if leader in cluster.brokers}
-        ends = list_offsets(admin, led, OffsetSpec.latest(), IsolationLevel.READ_UNCOMMITTED)
-        oldest = list_offsets(admin, {partition: led[partition] for partition in ends}, OffsetSpec.earliest())
-    return [Position(*it, committed.get(it), oldest.get(it), ends.get(it)) for it in sorted(leaders)]
+    with contextlib.closing(PositionReader(settings, group)) as reader:
+        return reader.read(topics)
 
 
-def _committed_offsets(settings: ServerSettings, group: str, partitions: Sequence[Partition]) -> dict[Partition, int]:
+class PositionReader:
+    """Keeps its connections from one reading to the next, until it is closed."""
+
+    def __init__(self, settings: ServerSettings, group: str) -> None:
+        self._settings, self._group = settings, group
+        self._clients: tuple[AdminClient, Consumer] | None = None
+        self._opened = contextlib.ExitStack()
+
+    def read(self, topics: Sequence[str]) -> list[Position]:
+        with clients.explaining(self._settings, f"Kafka at {','.join(self._settings.kafka)}"):
+            admin, consumer = self._clients = self._clients or self._connect()
+            # Polling renews their tokens, and takes the errors that have queued up.
+            admin.poll(0)
+            consumer.consume(_MAX_EVENTS, 0)
+            cluster = admin.list_topics(timeout=clients.CONNECT_TIMEOUT)
+            leaders = {
+                (topic, number): partition.leader
+                for topic in set(topics) & cluster.topics.keys()
+                for number, partition in cluster.topics[topic].partitions.items()
+            }
+            committed = _committed_offsets(consumer, list(leaders))
+            led = {partition: leader for partition, leader in leaders.items() if leader in cluster.brokers}
+            ends = list_offsets(admin, led, OffsetSpec.latest(), IsolationLevel.READ_UNCOMMITTED)
+            oldest = list_offsets(admin, {partition: led[partition] for partition in ends}, OffsetSpec.earliest())
+        return [Position(*it, committed.get(it), oldest.get(it), ends.get(it)) for it in sorted(leaders)]
+
+    def close(self) -> None:
+        self._clients = None
+        self._opened.close()
+
+    def _connect(self) -> tuple[AdminClient, Consumer]:
+        # A read-committed consumer would wait for open transactions.
+        options = {"group.id": self._group, "isolation.level": "read_uncommitted", "log_level": 0}
+        admin = self._opened.enter_context(clients.admin_client(self._settings))
+        return admin, self._opened.enter_context(contextlib.closing(clients.consumer(self._settings, options)))
+
+
+def _committed_offsets(consumer: Consumer, partitions: Sequence[Partition]) -> dict[Partition, int]:
     """Asked by a consumer that never joins. librdkafka's admin client crashes if the coordinator has moved."""
-    # A read-committed consumer would wait for open transactions.
-    options = {"group.id": group, "isolation.level": "read_uncommitted", "log_level": 0}
-    with contextlib.closing(clients.consumer(settings, options)) as consumer:
-        try:
-            stored = clients.retrying(lambda: clients.committed(consumer, partitions), _COORDINATOR_NOT_READY)
-        except KafkaException as error:
-            # A search for the coordinator that is denied just times out. The denial comes as an event.
-            if (event := consumer.poll(0)) is not None and (cause := event.error()) and cause.code() in clients.DENIALS:
-                raise KafkaException(cause) from error
-            raise
+    try:
+        stored = clients.retrying(lambda: clients.committed(consumer, partitions), _COORDINATOR_NOT_READY)
+    except KafkaException as error:
+        # A search for the coordinator that is denied just times out. The denial comes as an event.
+        if (event := consumer.poll(0)) is not None and (cause := event.error()) and cause.code() in clients.DENIALS:
+            raise KafkaException(cause) from error
+        raise
     return {(it.topic, it.partition): it.offset for it in stored if it.offset >= 0}
 
 

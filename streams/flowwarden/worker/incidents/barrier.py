@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 
 from flowwarden.errors import UserError
 from flowwarden.kafka.fetching import Partition
-from flowwarden.kafka.groups import Position, group_positions
+from flowwarden.kafka.groups import Position, PositionReader
 from flowwarden.settings import Settings
 from flowwarden.worker.incidents.topics import host_topic
 
@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 class ReviewBarrier:
     def __init__(self, settings: Settings) -> None:
         self.passed = 0.0  # the latest moment of which it is true
-        self._settings = settings
+        self._settings, self._positions = settings, PositionReader(settings, settings.group)
         self._began = self._asked = 0.0
         # First the scoring agents must commit up to these offsets, and then the host agents review up to these.
         self._flow_ends: dict[Partition, int] | None = None
@@ -36,12 +36,16 @@ class ReviewBarrier:
                 self._ask(now)
         except UserError as error:
             log.debug("the offsets are unknown for now: %s", error)
+            self.close()  # so that the next question goes over new connections
         if self._host_ends is not None and all(reviewed.get(n, 0) >= end for n, end in self._host_ends.items()):
             self.passed, self._flow_ends, self._host_ends = self._began, None, None
 
+    def close(self) -> None:
+        self._positions.close()
+
     def _ask(self, now: float) -> None:
         settings = self._settings
-        flows = _known(group_positions(settings, settings.group, settings.flow_topics))
+        flows = _known(self._positions.read(settings.flow_topics))
         if self._flow_ends is None:
             self._began, self._flow_ends = now, {(it.topic, it.partition): it.end or 0 for it in flows}
         # A topic that was cut or made again may now end before it did.
@@ -50,7 +54,7 @@ class ReviewBarrier:
             for it in flows
         )
         if all(read):
-            hosts = _known(group_positions(settings, host_topic(settings), [host_topic(settings)]))
+            hosts = _known(self._positions.read([host_topic(settings)]))
             self._host_ends = {it.partition: it.end or 0 for it in hosts if it.end != it.oldest}
 
 

@@ -94,6 +94,7 @@ class IncidentAgent:
 
     def revoked(self) -> None:
         self._state, self.inferred_home = None, []
+        self._barrier.close()
         self._passed.clear()
         self._complete.clear()
         metrics.INCIDENTS_COMPLETE.set(0)
