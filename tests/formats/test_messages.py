@@ -39,6 +39,15 @@ def test_a_message_may_hold_many_flows(message):
     assert decoded.flows["src_bytes"].to_list() == [400] * 5
 
 
+@pytest.mark.parametrize("text", [12, -0.5, None, True, [AWS], {}, "12", "", AWS, AWS + "\n", AWS + " é", "<\x01>"])
+def test_a_shippers_object_comes_to_the_same_behind_others_like_it(text):
+    usual, odd = ({"labels": {}, "log": {"offset": 0}, "message": it} for it in (AWS, text))
+    # With a key that is too long, an object gets no reader.
+    together, alone = decode(usual, odd), decode(odd | {"k" * 201: 0})
+    assert outcome(together, 1) == outcome(alone, 0)
+    assert [it.detail[:30] for it in together.rejected] == [it.detail[:30] for it in alone.rejected]
+
+
 def test_the_readable_records_of_a_bad_message_are_kept():
     decoded = decode([GOFLOW2, GOFLOW2 | {"bytes": -1}, GOFLOW2])
     assert decoded.flows["index"].to_list() == [0, 2]
@@ -118,7 +127,10 @@ def test_what_lies_around_a_message_in_its_buffer_does_not_matter(format):
     assert decoded.flows.filter(pl.col("message") % 2 == 1).equals(expected.flows[1::2])
 
 
-FORMATS = ("goflow2", "zeek-kafka", "suricata", "pmacct", "goflow2-protobuf", "zeek-tsv", "aws-vpc", "argus")
+FORMATS = (
+    *("goflow2", "zeek-kafka", "suricata", "pmacct", "goflow2-protobuf", "zeek-tsv", "aws-vpc", "argus"),
+    *("suricata-filebeat", "fortigate-syslog"),
+)
 SCRAPS = [
     b"\n",
     b"\r",

@@ -40,6 +40,11 @@ def opened(cell: int) -> tuple[int, int, int]:
     return cell & 7, cell >> 31, (cell >> 31) + (cell >> 3 & _MAX_SIZE)
 
 
+def extents(cells: Cells) -> tuple[Cells, Cells]:
+    """The starts and the ends of many cells."""
+    return cells >> 31, (cells >> 31) + (cells >> 3 & _MAX_SIZE)
+
+
 def cell_table(columns: int, rows: int) -> Cells:
     """With spare rows: columns that are a power of two apart would compete for one line of the processor's cache."""
     return np.zeros((columns, rows | 8), np.int64)

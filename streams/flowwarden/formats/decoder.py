@@ -44,6 +44,11 @@ class Pieces(NamedTuple):
     def take(self, positions: Positions | slice) -> "Pieces":
         return Pieces(self.data.take(positions), self.message[positions], self.index[positions])
 
+    @classmethod
+    def joined(cls, parts: Sequence["Pieces"]) -> "Pieces":
+        data, messages, indexes = zip(*parts, strict=True)
+        return cls(Packed.joined(data), np.concatenate(messages), np.concatenate(indexes))
+
 
 _NO_PIECES = Pieces(Packed.of([]), np.zeros(0, np.int64), np.zeros(0, np.int64))
 
@@ -58,7 +63,7 @@ class Decoder:
         self.catalogue = Catalogue(settings, columns)
         self.converter = converter or Converter(settings)
         self.layouts = Layouts(self.catalogue, settings.header)
-        self.log_lines = log_lines.LogLineReader(self.layouts.of_row)
+        self.log_lines = log_lines.LogLineReader(self.layouts.are_rows)
         self.kinds = json_objects.ObjectKinds(self.catalogue)
         self.formats = {format.name: format for format in self.catalogue.formats}
         self.protobuf = ProtobufReader(self.formats["goflow2"]) if "goflow2" in self.formats else None
@@ -92,8 +97,7 @@ class _Batch:
         self._rows: dict[Layout, list[tuple[bytes, int, int]]] = defaultdict(list)
         self._next_index: dict[int, int] = defaultdict(lambda: 1)
         self._failures: dict[int, int] = defaultdict(int)
-        # What the pieces of this layer held, with the message and the index of each.
-        self._inner: tuple[list[bytes], list[int], list[int]] = [], [], []
+        self._unwrapped: list[Pieces] = []  # what readers took out of the pieces of this layer
         self.is_inside = False  # past the messages themselves, at what they held
 
     def admit(self, messages: Sequence[bytes | None] | Packed) -> Pieces:
@@ -113,11 +117,14 @@ class _Batch:
 
     def read(self, pieces: Pieces, max_unpacked: int | None = None) -> tuple[Pieces, Positions]:
         """Read one layer. The results are what the pieces held inside, and the messages that were not reached."""
-        inner, messages, indexes = self._inner = [], [], []
+        self._unwrapped = []
         for reader in self._readers:
             pieces = self._run(reader, pieces)
-        if not pieces.data.size and not inner:
+        if not pieces.data.size and not self._unwrapped:
             return pieces, pieces.message
+        inner: list[bytes] = []
+        messages: list[int] = []
+        indexes: list[int] = []
         at = size = 0
         while at < pieces.data.size and (max_unpacked is None or size <= max_unpacked):
             message, index = int(pieces.message[at]), int(pieces.index[at])
@@ -136,7 +143,8 @@ class _Batch:
                 self.result.reject(message, index, error.reason, error.detail)
                 self._failures[message] += 1
             at += 1
-        return Pieces(Packed.of(inner), np.array(messages, np.int64), np.array(indexes, np.int64)), pieces.message[at:]
+        examined = Pieces(Packed.of(inner), np.array(messages, np.int64), np.array(indexes, np.int64))
+        return Pieces.joined([*self._unwrapped, examined]), pieces.message[at:]
 
     def read_singles(self) -> None:
         """Convert the records that no reader took, a format at a time."""
@@ -158,16 +166,13 @@ class _Batch:
             self.taken[reader] = self.taken.get(reader, 0) + taken
         return left
 
-    def _add(self, found: tuple[Records | list[bytes], Positions], pieces: Pieces) -> Pieces:
+    def _add(self, found: tuple[Records | Packed, Positions], pieces: Pieces) -> Pieces:
         """The result is the pieces that are left."""
         records, positions = found
         if not len(positions):
             return pieces
-        if isinstance(records, list):
-            inner, messages, indexes = self._inner
-            inner += records
-            messages += pieces.message[positions].tolist()
-            indexes += pieces.index[positions].tolist()
+        if isinstance(records, Packed):
+            self._unwrapped.append(Pieces(records, pieces.message[positions], pieces.index[positions]))
         elif records.size == pieces.data.size:
             self.result.add(records, pieces.message, pieces.index)
             return _NO_PIECES

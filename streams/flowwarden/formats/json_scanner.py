@@ -40,7 +40,7 @@ MEMBER: np.dtype[Any] = np.dtype((np.record, [(name, np.int64) for name in (
     "is_required",
     "bit",  # of an OBJECT, in a set of them
     "seen_in",  # the last message that had it, counted from 1
-    "ends_gap",  # its value is wanted, or has been seen to change
+    "ends_gap",  # its value is wanted or required, or has been seen to change
     "gap_at", "gap_size",  # in an earlier message of the same batch
     "follower",  # the member whose value comes after the gap, or 0 at the end of a message
     "gap_opens",  # the objects that begin in the gap
@@ -73,7 +73,7 @@ def scan_objects(
     """Each message that is `taken` gives a row of `cells`. The results are the rows, and the bytes of `heap` used."""
     rows = used = required = 0
     for member in members:
-        member.seen_in, member.ends_gap, member.gap_size = 0, member.column >= 0, 0
+        member.seen_in, member.ends_gap, member.gap_size = 0, member.column >= 0 or member.is_required, 0
         required += member.is_required
     for message in range(len(starts)):
         at, end = message_at(text, starts, ends, message)
@@ -177,10 +177,12 @@ def _member_at(text: Bytes, at: int, end: int, members: Members, keys: Bytes, pa
 def _value(text: Bytes, at: int, end: int, may_be_object: bool) -> tuple[int, int]:
     """Where it ends, which may be past `end`, and its kind of cell."""
     first = byte_at(text, at)
-    if first == _OPEN_ARRAY and byte_at(text, at + 1) == _CLOSE_ARRAY:
-        return at + 2, JSON
-    if first == _OPEN_ARRAY or (first == _OPEN_OBJECT and may_be_object):
-        return _after_container(text, at, end), JSON
+    if first == _OPEN_ARRAY:
+        return at + 2 if byte_at(text, at + 1) == _CLOSE_ARRAY else _after_container(text, at, end), JSON
+    if first == _OPEN_OBJECT:
+        if byte_at(text, at + 1) == _CLOSE_OBJECT:
+            return at + 2, 0  # it holds no paths, and is read as null is
+        return _after_container(text, at, end) if may_be_object else _DECLINED, JSON
     return _scalar(text, at, end)
 
 
@@ -216,23 +218,24 @@ def _string(text: Bytes, at: int, end: int) -> tuple[int, int]:
         stops = (
             ~bytes_between(text, at, _SPACE, 127) | bytes_equal(text, at, _QUOTE) | bytes_equal(text, at, _BACKSLASH)
         )
-        plain = lowest_bit(stops)
-        at += plain
-        byte = byte_at(text, at)
-        if byte == _QUOTE:
-            return at + 1, kind
-        if plain == BLOCK:
-            continue
-        if byte > 127:
-            at += 1
-        elif byte == _BACKSLASH and _IS_ESCAPE[byte_at(text, at + 1)]:
-            at += 2
-        elif byte == _BACKSLASH and byte_at(text, at + 1) == _U and _is_character_code(text, at + 2):
-            at += 6
-        else:
-            break
-        kind = JSON
+        place = lowest_bit(stops)
+        while place < BLOCK:
+            byte = byte_at(text, at + place)
+            if byte == _QUOTE:
+                return at + place + 1, kind
+            if byte == _BACKSLASH and _is_escape(text, at + place + 1):
+                stops &= ~(3 << place)
+            elif byte > 127:
+                stops &= stops - 1
+            else:
+                return _DECLINED, kind
+            place, kind = lowest_bit(stops), JSON
+        at += place  # one past the block if an escape reaches into the next
     return _DECLINED, kind
+
+
+def _is_escape(text: Bytes, at: int) -> bool:
+    return bool(_IS_ESCAPE[byte_at(text, at)]) or (byte_at(text, at) == _U and _is_character_code(text, at + 1))
 
 
 def _is_character_code(text: Bytes, at: int) -> bool:

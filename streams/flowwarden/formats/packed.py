@@ -1,6 +1,6 @@
 """Messages in one buffer, as compiled loops read them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import repeat
 from mmap import mmap
 from typing import Any, NamedTuple, Self
@@ -8,11 +8,12 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 
 from flowwarden.bytewise import BLOCK, Bytes, byte_at, bytes_between, bytes_equal, first_bits, loop, lowest_bit
-from flowwarden.formats.cells import SLACK, Heap
+from flowwarden.formats.cells import SLACK, Column, Heap, extents
 from flowwarden.formats.numbers import Mask, Positions
 
 PADDING = bytes(SLACK)
 LINE_FEED, _RETURN, _TAB, _SPACE = b"\n\r\t "
+_Matcher = Callable[[Any, int, int], object]
 
 
 class Packed(NamedTuple):
@@ -27,6 +28,15 @@ class Packed(NamedTuple):
         sizes = np.fromiter(map(len, messages), np.int64, len(messages))
         ends = (sizes + 1).cumsum() - 1
         return cls(b"\n".join([*messages, PADDING]), ends - sizes, ends)
+
+    @classmethod
+    def of_column(cls, column: Column) -> Self:
+        return cls(column.heap.bytes[: column.heap.used + SLACK].tobytes(), *extents(column.cells))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Packed"]) -> "Packed":
+        filled = [part for part in parts if part.size]
+        return filled[0] if len(filled) == 1 else cls.of([it for part in filled for it in part.messages()])
 
     @classmethod
     def lines(cls, block: bytes) -> Self:
@@ -57,10 +67,12 @@ class Packed(NamedTuple):
         _find_single_lines(text, starts, ends, is_single := np.empty(self.size, np.bool_))
         return Packed(self.buffer, starts, ends), is_single
 
-    def matching(self, match: Callable[[Any, int, int], object]) -> Mask:
-        """Which messages a compiled pattern's `match` takes."""
-        found = map(match, repeat(self.buffer), self.starts.tolist(), self.ends.tolist())
-        return np.fromiter(map(bool, found), np.bool_, self.size)
+    def matches(self, match: _Matcher) -> Iterator[Any]:
+        """What a compiled pattern's `match` gives for each message. Its positions are those of the buffer."""
+        return map(match, repeat(self.buffer), self.starts.tolist(), self.ends.tolist())
+
+    def matching(self, match: _Matcher) -> Mask:
+        return np.fromiter(map(bool, self.matches(match)), np.bool_, self.size)
 
     def take(self, positions: Positions | slice) -> "Packed":
         return Packed(self.buffer, self.starts[positions], self.ends[positions])

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from flowwarden.bytewise import Bytes, byte_at, copy, loop, put_word
+from flowwarden.bytewise import BLOCK, Bytes, byte_at, bytes_equal, copy, copy_block, first_bits, loop, put_word
 from flowwarden.formats.cells import SLACK
 from flowwarden.formats.numbers import Positions, digits_at
 from flowwarden.formats.packed import Packed, message_at
@@ -14,12 +14,12 @@ _ENDS_VALUE = np.isin(np.arange(256), list(b' \t,"'))
 _MAX_GROWTH = 4  # the two bytes `a=` become seven
 
 
-def as_json(lines: Packed) -> list[bytes]:
+def as_json(lines: Packed) -> Packed:
     """The lines may have no control character but tabs. What stands between pairs is passed over."""
     room = int((lines.ends - lines.starts).sum()) * _MAX_GROWTH + 2 * lines.size + SLACK
     out, edges = np.empty(room, np.uint8), np.zeros(lines.size + 1, np.int64)
     _write_objects(*lines.arrays(), out, edges)
-    return Packed(out[: edges[-1]].tobytes(), edges[:-1], edges[1:]).messages()
+    return Packed(out[: edges[-1] + SLACK].tobytes(), edges[:-1], edges[1:])
 
 
 @loop
@@ -65,6 +65,10 @@ def _value(text: Bytes, start: int, end: int) -> tuple[int, int, int]:
 
 
 def _write_escaped(text: Bytes, start: int, end: int, out: Bytes, to: int) -> int:
+    to_escape = bytes_equal(text, start, _QUOTE) | bytes_equal(text, start, _BACKSLASH) | bytes_equal(text, start, _TAB)
+    if end - start <= BLOCK and not first_bits(to_escape, end - start):
+        copy_block(text, start, out, to)
+        return to + end - start
     for at in range(start, end):
         byte = byte_at(text, at)
         if byte == _QUOTE or byte == _BACKSLASH or byte == _TAB:

@@ -42,7 +42,7 @@ class Decoded:
 class BulkReader(Protocol):
     """Reads all the messages of one kind out of a batch. No message suits two readers."""
 
-    def read(self, pieces: Packed) -> tuple[Records | list[bytes], Positions]:
+    def read(self, pieces: Packed) -> tuple[Records | Packed, Positions]:
         """Records, or else one piece that each message held; with the position in `pieces` of each."""
         ...
 

@@ -13,14 +13,13 @@ from flowwarden.formats.builder import Records
 from flowwarden.formats.catalogue import Catalogue, FormatMatch
 from flowwarden.formats.cells import Column, cell_table
 from flowwarden.formats.log_lines import CLOUDWATCH_TIME
-from flowwarden.formats.numbers import Positions
+from flowwarden.formats.numbers import Mask, Positions
 from flowwarden.formats.packed import Packed
 from flowwarden.formats.row_scanner import RowRules, scan_rows
 
 SEPARATORS = "\t,;| "
 _COMMENT = ord("#")
 _JSON_KEY = re.compile(rb'" ?:')
-_CONTROL = re.compile(rb"[\x00-\x08\n-\x1f]")
 # A comment, or a row of totals. A spreadsheet's #N/A or #DIV/0! is a value.
 is_remark = re.compile(rb'#(?!N/A|[A-Z/0]+[!?])|"?(?i:(grand |sub)?totals?):?"?[\s,;|]').match
 _MAY_BE_TOTAL = np.isin(np.arange(256), list(b'"TOGRSUtogrsu'))
@@ -87,7 +86,7 @@ class Layout:
         cells = self.header.cells
         if not self._starts_row(line) or (cells and line.count(self.header.separator.encode()) + 1 not in cells):
             return False
-        return not _CONTROL.search(line.rstrip(b"\r\n"))
+        return bool(Packed.of([line]).single_lines()[1][0])
 
     def read(self, pieces: Packed) -> tuple[Records, Positions]:
         lines, is_single = pieces.single_lines()
@@ -157,6 +156,11 @@ class Layouts:
 
     def of_row(self, line: bytes) -> Layout | None:
         return next((it for it in self.bare if it.is_row(line)), None) if self._may_be_row(line) else None
+
+    def are_rows(self, lines: Packed) -> Mask:
+        found = lines.matching(self._may_be_row)
+        found[found] = [self.of_row(line) is not None for line in lines.take(np.flatnonzero(found)).messages()]
+        return found
 
     def is_other(self, line: bytes) -> bool:
         return any(pattern.match(line) for pattern in self._others)

@@ -5,9 +5,9 @@ import re
 import msgspec
 import numpy as np
 
-from flowwarden.formats.cells import Column, cell_table, text_of
-from flowwarden.formats.json_scanner import ANYTHING, NO_OBJECT, scan_objects
-from flowwarden.formats.json_shapes import members_of
+from flowwarden.formats.cells import Column, text_of
+from flowwarden.formats.json_scanner import ANYTHING, NO_OBJECT
+from flowwarden.formats.json_shapes import ObjectScanner
 from flowwarden.formats.packed import PADDING, Packed
 
 LONG = "a key that is longer than one block of bytes"
@@ -21,7 +21,7 @@ SEEDS = [
     b'{"o":{"o":{},"n":1740992400003000000},"s":"%b","n":-0}' % (b"0123456789" * 7),
 ]
 WORDS = [
-    *rb'{ } [ ] , : " \ \u \ud83d - 0 . e E+ e999 null true false "n":1, ,"s":"" "o":{ "any":'.split(),
+    *rb'{ } [ ] , : " \ \u \ud83d {} - 0 . e E+ e999 null true false "n":1, ,"s":"" "o":{ "any":'.split(),
     b" ",
     b"\0",
 ]
@@ -34,13 +34,12 @@ def scanned(message):
     first = max(SEEDS, key=lambda seed: sum(map(int.__eq__, seed, message)))
     packed = Packed.of([first, message, message])
     packed = packed._replace(buffer=packed.buffer[: -len(PADDING) - 1] + b'1"}]' * (len(PADDING) // 4))
-    heap, cells, taken = packed.heap(), cell_table(len(READ), 3), np.empty(3, np.int64)
-    rows, heap.used = scan_objects(*packed.arrays(), *members_of(COLUMNS, [("n",)]), heap.bytes, cells, taken)
-    assert taken[:rows].tolist() in ([0], [0, 1, 2])
+    heap, cells, taken = ObjectScanner(COLUMNS, [("n",)]).scan(packed)
+    assert taken.tolist() in ([0], [0, 1, 2])
     words, places = Column(heap, cells[:, 1:3].T.flatten()).words()
     first, second = np.array(words, object)[places].reshape(2, -1).tolist()
     assert first == second
-    return first if rows > 1 else None
+    return first if len(taken) > 1 else None
 
 
 def members(value, path=()):
@@ -57,8 +56,8 @@ def check(data):
         assert found is None
         return False
     leaves = members(value)
-    is_known = all(it in COLUMNS and (it == ("any",) or type(leaf) is not dict) for it, leaf in leaves.items())
-    if not is_known or ("n",) not in leaves:
+    filled_objects = {path for path, leaf in leaves.items() if type(leaf) is dict and leaf}
+    if not (leaves.keys() <= COLUMNS.keys() and filled_objects <= {("any",)}) or ("n",) not in leaves:
         assert found is None
         return False
     expected, plain = [text_of(leaves.get(path)) for path in READ], msgspec.json.encode(value)

@@ -25,5 +25,5 @@ def check(data):
         return False
     pairs = ((key, b"".join(values)) for key, *values in _PAIRS.findall(line))
     expected = {key.decode(errors="replace"): value.decode(errors="replace") for key, value in pairs}
-    assert msgspec.json.decode(as_json(lines)[1].decode(errors="replace")) == expected
+    assert msgspec.json.decode(as_json(lines).message(1).decode(errors="replace")) == expected
     return bool(expected)
