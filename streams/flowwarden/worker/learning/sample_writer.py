@@ -21,7 +21,8 @@ class SampleWriter:
     def __init__(self, settings: Settings, sampler: Sampler) -> None:
         self._sampler = sampler
         # Uncompressed: some managed services refuse zstd, and gzip would cost a worker more than the sampling does.
-        self._writer = TopicWriter(settings, sample_topic(settings))
+        # Not idempotent: a repeat does no harm, and such a producer spins while large messages wait for their turn.
+        self._writer = TopicWriter(settings, sample_topic(settings), {"enable.idempotence": False})
 
     def run(self, stopping: threading.Event) -> None:
         while not stopping.wait(INTERVAL):
