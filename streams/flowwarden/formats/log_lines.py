@@ -21,7 +21,7 @@ _PREFIX = rb"%b.{0,300}?%b|(?!%b)%b" % (_SYSLOG, _RECORD, _CHATTER, CLOUDWATCH_T
 _PAIRS = rb'[\w.]++=(?:"[^"]*+"|[^\s,]*+)[ ,][\w.]++='
 is_chatter = re.compile(_CHATTER).match
 # It matches any line, up to the start of its record. Its group is set if the record is pairs.
-_record_start = re.compile(rb"(?:%b)?+(?=(%b)?)" % (_PREFIX, _PAIRS)).match
+_record_start = re.compile(rb"(?:%b)?(?=(%b)?)" % (_PREFIX, _PAIRS)).match
 _line_protocol = re.compile(rb"netflow,(\S++) (.+?)(?: (\d++))?\s*").fullmatch
 _LINE_PROTOCOL = b'{"name":"netflow","tags":%b,"fields":%b,"timestamp":%b}'
 
