@@ -15,7 +15,6 @@ from flowwarden.errors import Unavailable, UserError
 from flowwarden.settings.servers import ServerSettings
 from flowwarden_model.model import Model, ModelError
 from flowwarden_model.model_file import MAX_BYTES
-from flowwarden_model.saving import replace_file
 
 UPLOAD_PART_BYTES = 256 << 10
 UPLOAD_LIFETIME = 3600
@@ -110,11 +109,15 @@ class ModelStore:
 
     def _to_disk(self, content: bytes, published: Published) -> None:
         """The copy only guards against losing Redis, so a version is served without it."""
+        partial = self._folder / f"{os.getpid()}.partial"
         try:
             self._folder.mkdir(parents=True, exist_ok=True)
-            replace_file(self._path(published), content)
+            partial.write_bytes(content)
+            partial.replace(self._path(published))
             self.disk_problem = None
         except OSError as error:
+            with contextlib.suppress(OSError):
+                partial.unlink()
             self.disk_problem = f"cannot keep copies of model versions in {self._folder}: {error.strerror}"
             self._disk_retry_due = time.monotonic() + DISK_RETRY_INTERVAL
 
