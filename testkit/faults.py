@@ -154,16 +154,20 @@ class FaultCampaign:
             self._feed(messages)
 
     def truncated_log(self, messages):
-        """The second broker loses messages that were scored, and gives their offsets to new ones."""
-        settings, half = self.deployment.settings, len(messages) // 2
-        self._feed(messages[:half], run=10)
+        """The second broker loses messages that were scored, and gives their offsets to new ones.
+
+        More are written than can be lost. Were the log to end at the old committed offset, it would show no lag
+        before the workers have read it again.
+        """
+        settings, third = self.deployment.settings, len(messages) // 3
+        self._feed(messages[:third], run=10)
         self.deployment.drained(timeout=300)
         last = group_positions(settings, settings.group, settings.flow_topics)[-1]
         with self._workers_suspended():
             self.second.stop()
-            cut_log(self.second, last.topic, last.partition, last.end - self.random.randint(1, max(1, half // 8)))
+            cut_log(self.second, last.topic, last.partition, last.end - self.random.randint(1, max(1, third // 8)))
             self.second.start()
-            self._feed(messages[half:], run=10)
+            self._feed(messages[third:], run=10)
 
     CLEAN = (join, sigterm, swap_model, bad_messages, odd_records, full_disk)
     # These destroy messages, so they come once all are committed, and send their share themselves.
