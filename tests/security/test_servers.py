@@ -40,6 +40,7 @@ from testkit.brokers import create_on
 from testkit.harness import FLOWWARDEN, Deployment, administrator, environment, wait_until
 from testkit.office import numbered_messages, toy_model
 from testkit.secure_stack import KEY_PASSWORD, PASSWORD, REDIS_PASSWORD, SecureStack, allow
+from testkit.slow_link import slow_link
 from testkit.token_endpoint import token, token_endpoint
 
 CLIENT_SECRET = "client-secret-4"
@@ -302,9 +303,18 @@ def test_the_doctor_names_each_right_that_is_missing(secure):
         assert f"may not join {groups}. Allow Read" in group
 
 
-def test_the_doctor_finds_a_broker_that_advertises_a_dead_address(secure):
-    (message,) = failures(broker.check_connection(Settings(kafka=f"{LOOPBACK}:{secure.secure_ports['ASTRAY']}")))
-    assert "a broker calls itself" in message and "advertised.listeners" in message
+@pytest.mark.parametrize("delay", [0, 0.3])
+def test_the_doctor_finds_a_broker_that_advertises_a_dead_address(secure, delay):
+    with slow_link(secure.secure_ports["ASTRAY"], delay) as address:
+        (message,) = failures(broker.check_connection(Settings(kafka=address)))
+    assert f"a broker calls itself {LOOPBACK}:{secure.secure_ports['CLOSED']}," in message
+    assert "advertised.listeners" in message
+
+
+def test_the_doctor_passes_a_slow_broker_and_names_its_advertised_address(secure):
+    with slow_link(secure.ports["kafka"], 0.3) as address:
+        (result,) = broker.check_connection(Settings(kafka=address))
+    assert (result.level, result.message) == ("ok", f"connected to {secure.addresses['kafka']} (no TLS)")
 
 
 def test_a_worker_the_console_and_the_commands_run_with_the_documented_rights(secure, tmp_path):

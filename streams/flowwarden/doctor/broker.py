@@ -18,24 +18,20 @@ QUIET = {"log_level": 0}
 
 
 def check_connection(settings: Settings) -> Iterator[CheckResult]:
-    given = _connection_problems(settings, list(settings.kafka))
-    reachable = len(given) < len(settings.kafka)
-    for problem in given.values():
-        yield CheckResult("warn" if reachable else "fail", "kafka", problem)
-    if not reachable:
+    given = _diagnose(settings, list(settings.kafka))
+    brokers = sorted({broker for found in given.values() for broker in found.advertised})
+    for found in given.values():
+        if found.problem:
+            yield CheckResult("warn" if brokers else "fail", "kafka", found.problem)
+    if not brokers:
         return
     # Clients go on to the addresses that the cluster gives out, which need not be the ones that they were given.
-    try:
-        probe = clients.producer(settings, QUIET | {"enable.idempotence": False})
-        cluster = probe.list_topics(settings.decision_topic, timeout=diagnosis.TIMEOUT)
-    except KafkaException as error:
-        raise Unavailable(f"{error.args[0].str()}. See the brokers' logs.") from error
-    brokers = [f"[{b.host}]:{b.port}" if ":" in b.host else f"{b.host}:{b.port}" for b in cluster.brokers.values()]
-    advertised = _connection_problems(settings, [broker for broker in brokers if broker not in settings.kafka])
-    for broker, problem in advertised.items():
+    advertised = _diagnose(settings, [broker for broker in brokers if broker not in given])
+    problems = {broker: found.problem for broker, found in advertised.items() if found.problem}
+    for broker, problem in problems.items():
         fix = "Its advertised.listeners must work from this host."
         yield CheckResult("fail", "kafka", f"a broker calls itself {broker}, and {problem.rpartition('. ')[0]}. {fix}")
-    if not advertised:
+    if not problems:
         ways = ["TLS" if settings.kafka_tls else "no TLS", "client certificate" if settings.kafka_cert else None]
         how = ", ".join(filter(None, [*ways, settings.kafka_sasl]))
         yield CheckResult("ok", "kafka", f"connected to {', '.join(brokers)} ({how})")
@@ -84,7 +80,6 @@ def _may_join(settings: Settings, group: str) -> bool:
     return True
 
 
-def _connection_problems(settings: Settings, brokers: list[str]) -> dict[str, str]:
+def _diagnose(settings: Settings, brokers: list[str]) -> dict[str, diagnosis.Diagnosis]:
     with ThreadPoolExecutor() as threads:
-        problems = threads.map(partial(diagnosis.diagnose, settings), brokers)
-    return {broker: problem for broker, problem in zip(brokers, problems, strict=True) if problem}
+        return dict(zip(brokers, threads.map(partial(diagnosis.diagnose, settings), brokers), strict=True))

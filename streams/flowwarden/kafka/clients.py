@@ -122,7 +122,7 @@ def _require_broker(settings: ServerSettings, *, again: bool = False) -> None:
     _reachable.discard(connection)
     problems = []
     for broker in settings.kafka:
-        if (problem := diagnosis.diagnose(settings, broker)) is None:
+        if (problem := diagnosis.diagnose(settings, broker).problem) is None:
             _reachable.add(connection)
             return
         problems.append(problem)

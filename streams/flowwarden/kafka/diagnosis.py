@@ -1,24 +1,34 @@
 """Why we cannot connect to a broker. The client libraries retry in silence, and then report only a time-out."""
 
+import json
 import socket
 import ssl
+import time
+from collections import deque
+from typing import NamedTuple
 from urllib.parse import urlsplit
 
-from confluent_kafka import KafkaError, KafkaException, Producer
+from confluent_kafka import KafkaError, Producer
 
 from flowwarden.kafka import security
 from flowwarden.settings.servers import ServerSettings
 
 TIMEOUT = 10
-PROBE_TIMEOUTS = (0.25, 0.5, 1, 2, 4)  # seconds; short at first, so that a refusal is reported as soon as it comes
+TIMEOUT_AFTER_ERROR = 2  # one error alone may be the IPv6 address of a broker that listens on IPv4
 DEFAULT_PORT = 9092
 NAME_MISMATCH = {62, 64}  # OpenSSL's verification codes, for a host name and for an IP address
 _TOKEN_FIX = "Check the FLOWWARDEN_KAFKA_TOKEN_* settings, and any client id and secret."
 
 
-def diagnose(settings: ServerSettings, broker: str) -> str | None:
-    """Why the broker at host:port cannot be used, and what to do; None if it answers."""
-    return _check_connection(settings, broker) or _check_sign_in(settings, broker)
+class Diagnosis(NamedTuple):
+    problem: str | None = None  # why the broker cannot be used, and what to do
+    advertised: tuple[str, ...] = ()  # if it answers, the host:port that it gives for each of the cluster's brokers
+
+
+def diagnose(settings: ServerSettings, broker: str) -> Diagnosis:
+    if problem := _check_connection(settings, broker):
+        return Diagnosis(problem)
+    return _check_sign_in(settings, broker)
 
 
 def _check_connection(settings: ServerSettings, broker: str) -> str | None:
@@ -52,21 +62,37 @@ def _check_connection(settings: ServerSettings, broker: str) -> str | None:
     return None
 
 
-def _check_sign_in(settings: ServerSettings, broker: str) -> str | None:
+def _check_sign_in(settings: ServerSettings, broker: str) -> Diagnosis:
+    """Watches the request for metadata that librdkafka makes by itself.
+
+    The answer makes it leave this broker for the advertised addresses, so a request of ours could test those instead.
+    """
     errors: list[KafkaError] = []
-    options = {"bootstrap.servers": broker, "error_cb": errors.append, "log_level": 0}
+    reports: deque[str] = deque(maxlen=1)
+    options = {
+        "bootstrap.servers": broker,
+        "metadata.recovery.strategy": "none",  # or it forgets the advertised addresses when none of them works
+        "statistics.interval.ms": 5,
+        "stats_cb": reports.append,
+        "error_cb": errors.append,
+        "log_level": 0,
+    }
     probe = Producer(security.client_options(settings) | options)
-    for seconds in PROBE_TIMEOUTS:
-        try:
-            probe.list_topics(settings.decision_topic, timeout=seconds)
-            return None
-        except KafkaException:
-            probe.poll(0)
+    started = time.monotonic()
+    while True:
+        is_late = time.monotonic() - started > (TIMEOUT_AFTER_ERROR if errors else TIMEOUT)
+        probe.poll(0.1)
+        if reports and (advertised := _advertised(reports[-1])):
+            return Diagnosis(advertised=advertised)
         if refusal := next(filter(None, (_refusal(settings, error, broker) for error in errors)), None):
-            return refusal
-        if errors and seconds >= 1:  # one alone may be the IPv6 address of a broker that listens on IPv4
-            break
-    return _silent(settings, broker)
+            return Diagnosis(refusal)
+        if is_late:
+            return Diagnosis(_silent(settings, broker))
+
+
+def _advertised(statistics: str) -> tuple[str, ...]:
+    brokers = json.loads(statistics)["brokers"].values()
+    return tuple(sorted(broker["nodename"] for broker in brokers if broker["source"] == "learned"))
 
 
 def _refusal(settings: ServerSettings, error: KafkaError, broker: str) -> str | None:
