@@ -211,6 +211,13 @@ def test_protobuf_addresses_and_fields_of_every_wire_type():
     assert [rejected[:2] for rejected in decoded.rejected] == [(3, "bad_value"), (5, "malformed")]
 
 
+def test_a_protobuf_field_whose_length_takes_over_five_bytes_is_malformed():
+    start = FlowMessage(type=4, packets=1, bytes=60).SerializeToString()
+    decoded = decode(*(start + b"\x32\x84" + b"\x80" * padding + b"\0" + b"\n\0\0\1" for padding in (3, 4)))
+    assert decoded.flows["src_ip"].to_list() == ["10.0.0.1"]
+    assert [rejected[:2] for rejected in decoded.rejected] == [(1, "malformed")]
+
+
 def test_a_protobuf_length_of_123_is_not_taken_for_json():
     flow = {"type": 4, "packets": 1, "bytes": 60, "src_addr": b"\n\0\0\1", "dst_addr": b"\n\0\0\2"}
     message = with_length(FlowMessage(**flow, next_hop=bytes(103)).SerializeToString())

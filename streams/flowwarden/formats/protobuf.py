@@ -26,6 +26,7 @@ _TIMES_END, _ZEROS_END, _ADDRESSES_START = len(_TIMES), len(_TIMES | _ZERO_IF_AB
 # For each time, v1's fields of milliseconds and of seconds. No field has the number 0.
 _V1_TIMES = np.array([[63, 38], [64, 5], [0, 2]])
 _MAX_NUMBER, _MAX_FIELDS = 127, 200
+_MAX_VARINT_32 = 5  # bytes of a tag or a length
 _VARINT, _FIXED_64, _SIZED, _FIXED_32 = 0, 1, 2, 5
 _LINE_FEED = ord("\n")
 _BROKEN = 2**62  # as a position, it is past the end of any message
@@ -110,12 +111,12 @@ def _walk(data: Bytes, at: int, end: int, fields: Positions) -> bool:
     for _ in range(_MAX_FIELDS):
         tag, start = _varint(data, at)
         number, wire = tag >> 3, tag & 7
-        if start >= end or start - at > 5 or not 0 < number < 2**29:
+        if start >= end or start - at > _MAX_VARINT_32 or not 0 < number < 2**29:
             return False
         if wire == _VARINT or wire == _SIZED:
             value, at = _varint(data, start)
             if wire == _SIZED:
-                at, value = at + value if 0 <= value < 2**31 else _BROKEN, start
+                at, value = at + value if at - start <= _MAX_VARINT_32 and value < 2**31 else _BROKEN, start
             if number <= _MAX_NUMBER:
                 fields[wire >> 1, number] = value
         else:
