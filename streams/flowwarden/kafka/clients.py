@@ -13,6 +13,7 @@ from confluent_kafka.admin import AdminClient
 
 from flowwarden.errors import Unavailable
 from flowwarden.kafka import diagnosis, security
+from flowwarden.kafka.backoff import Backoff
 from flowwarden.settings.servers import ServerSettings
 
 CONNECT_TIMEOUT = 10
@@ -71,7 +72,7 @@ def partitions(settings: ServerSettings, client: Consumer | Producer, topic: str
 
 def watermarks(client: Consumer, place: TopicPartition) -> tuple[int, int]:
     """A partition's oldest offset and its end. One that has just been made, or moved, has no leader for a moment."""
-    return retrying(lambda: client.get_watermark_offsets(place, CONNECT_TIMEOUT), _NO_LEADER_YET)
+    return retrying(lambda: client.get_watermark_offsets(place, CONNECT_TIMEOUT), _NO_LEADER_YET, CONNECT_TIMEOUT)
 
 
 def committed(client: Consumer, wanted: Iterable[tuple[str, int]]) -> list[TopicPartition]:
@@ -88,16 +89,16 @@ def checked(places: list[TopicPartition]) -> list[TopicPartition]:
     return places
 
 
-def retrying(ask: Callable[[], _Answer], transient: Container[int]) -> _Answer:
-    """Asks again, for up to `CONNECT_TIMEOUT`, while the error's code is a transient one."""
-    deadline = time.monotonic() + CONNECT_TIMEOUT
+def retrying(ask: Callable[[], _Answer], transient: Container[int], timeout: float) -> _Answer:
+    """Asks again while the error's code is a transient one, until `timeout` seconds have passed."""
+    deadline, backoff = time.monotonic() + timeout, Backoff()
     while True:
         try:
             return ask()
         except KafkaException as error:
-            if error.args[0].code() not in transient or time.monotonic() > deadline:
+            if error.args[0].code() not in transient or time.monotonic() >= deadline:
                 raise
-            time.sleep(0.1)
+            time.sleep(backoff.next_delay())
 
 
 @contextmanager

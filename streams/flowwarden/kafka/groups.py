@@ -20,7 +20,9 @@ from flowwarden.kafka import clients
 from flowwarden.kafka.fetching import Partition
 from flowwarden.settings.servers import ServerSettings
 
-# A broker that has just started, or has never had a group, takes a moment to become a coordinator.
+# A broker that has just started, or has never had a group, takes a while to become a coordinator, and longer if it is
+# busy. Kafka's own tools allow it a minute.
+COORDINATOR_TIMEOUT = 60
 _COORDINATOR_NOT_READY = {
     KafkaError.COORDINATOR_LOAD_IN_PROGRESS,
     KafkaError.COORDINATOR_NOT_AVAILABLE,
@@ -55,15 +57,18 @@ class Position:
 
 
 def group_positions(settings: ServerSettings, group: str, topics: Sequence[str]) -> list[Position]:
-    with contextlib.closing(PositionReader(settings, group)) as reader:
+    with contextlib.closing(PositionReader(settings, group, COORDINATOR_TIMEOUT)) as reader:
         return reader.read(topics)
 
 
 class PositionReader:
-    """Keeps its connections from one reading to the next, until it is closed."""
+    """Keeps its connections from one reading to the next, until it is closed.
 
-    def __init__(self, settings: ServerSettings, group: str) -> None:
-        self._settings, self._group = settings, group
+    By default a reading fails at once while the group has no coordinator, which suits a caller that polls.
+    """
+
+    def __init__(self, settings: ServerSettings, group: str, coordinator_timeout: float = 0) -> None:
+        self._settings, self._group, self._coordinator_timeout = settings, group, coordinator_timeout
         self._clients: tuple[AdminClient, Consumer] | None = None
         self._opened = contextlib.ExitStack()
 
@@ -79,7 +84,7 @@ class PositionReader:
                 for topic in set(topics) & cluster.topics.keys()
                 for number, partition in cluster.topics[topic].partitions.items()
             }
-            committed = _committed_offsets(consumer, list(leaders))
+            committed = _committed_offsets(consumer, list(leaders), self._coordinator_timeout)
             led = {partition: leader for partition, leader in leaders.items() if leader in cluster.brokers}
             ends = list_offsets(admin, led, OffsetSpec.latest(), IsolationLevel.READ_UNCOMMITTED)
             oldest = list_offsets(admin, {partition: led[partition] for partition in ends}, OffsetSpec.earliest())
@@ -96,10 +101,10 @@ class PositionReader:
         return admin, self._opened.enter_context(contextlib.closing(clients.consumer(self._settings, options)))
 
 
-def _committed_offsets(consumer: Consumer, partitions: Sequence[Partition]) -> dict[Partition, int]:
+def _committed_offsets(consumer: Consumer, partitions: Sequence[Partition], timeout: float) -> dict[Partition, int]:
     """Asked by a consumer that never joins. librdkafka's admin client crashes if the coordinator has moved."""
     try:
-        stored = clients.retrying(lambda: clients.committed(consumer, partitions), _COORDINATOR_NOT_READY)
+        stored = clients.retrying(lambda: clients.committed(consumer, partitions), _COORDINATOR_NOT_READY, timeout)
     except KafkaException as error:
         # A search for the coordinator that is denied just times out. The denial comes as an event.
         if (event := consumer.poll(0)) is not None and (cause := event.error()) and cause.code() in clients.DENIALS:
@@ -131,7 +136,7 @@ def group_members(settings: ServerSettings, group: str) -> dict[str, list[Partit
     """Each member's partitions, by client id."""
     with clients.admin(settings) as admin:
         found = clients.retrying(
-            lambda: admin.describe_consumer_groups([group])[group].result(), _COORDINATOR_NOT_READY
+            lambda: admin.describe_consumer_groups([group])[group].result(), _COORDINATOR_NOT_READY, COORDINATOR_TIMEOUT
         )
     return {member.client_id: _partitions(member.assignment.topic_partitions) for member in found.members}
 
@@ -143,6 +148,7 @@ def store_offsets(settings: ServerSettings, group: str, topic: str, offsets: Map
         clients.retrying(
             lambda: clients.checked(admin.alter_consumer_group_offsets(request)[group].result().topic_partitions),
             _COORDINATOR_NOT_READY,
+            COORDINATOR_TIMEOUT,
         )
 
 
