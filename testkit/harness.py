@@ -34,6 +34,7 @@ from flowwarden.stack import Stack
 from flowwarden.stack.daemon import free_port
 
 FLOWWARDEN = [sys.executable, "-m", "flowwarden"]
+LEARNING_TIMEOUT = 400  # a worker learns at low priority, so a busy machine makes it many times slower
 
 
 def wait_until(condition, timeout=90, interval=0.1, message=None):

@@ -12,7 +12,7 @@ import pytest
 from msgspec.structs import replace
 
 from testkit.console_process import Console
-from testkit.harness import Deployment, WorkerProcess
+from testkit.harness import LEARNING_TIMEOUT, Deployment, WorkerProcess
 from tests.upgrade import interface, traffic
 from tests.upgrade.releases import (
     LEARNING,
@@ -267,7 +267,7 @@ def test_a_model_is_learned_from_the_old_sample_alone(deployment, stored, tmp_pa
     restore(deployment, Stored(topics, offsets={}, redis={}, files={}))
     worker = deployment.worker().ready()
     worker.wait_until(lambda: worker.metric("flowwarden_learning"))
-    worker.wait_until(lambda: "flowwarden_learning 0" in worker.get("/metrics")[1], 200)
+    worker.wait_until(lambda: "flowwarden_learning 0" in worker.get("/metrics")[1], LEARNING_TIMEOUT)
     assert worker.metric("flowwarden_flows_total") == 0
     (activation,) = json.loads(run(deployment.values, "model", "history", "--json"))
     assert activation["by"] == "learning"

@@ -17,7 +17,7 @@ from flowwarden.kafka.reader import read_messages
 from flowwarden.learning.samples import decode_counts
 from flowwarden.worker.topics import sample_topic
 from testkit.attack_traffic import Traffic, mixed
-from testkit.harness import wait_until
+from testkit.harness import LEARNING_TIMEOUT, wait_until
 from testkit.office import flagging_udp, toy_model
 
 HOUR = 3600
@@ -70,7 +70,7 @@ def test_a_home_networks_attacks_are_reported_before_learning_and_it_is_quiet_af
     assert worker.metric("flowwarden_learning") == 1 and "Learning the site" in worker.log
 
     send(deployment, later(home[::4], 1))
-    worker.wait_until(lambda: worker.metric("flowwarden_learning") == 0, 200)
+    worker.wait_until(lambda: worker.metric("flowwarden_learning") == 0, LEARNING_TIMEOUT)
     earlier = {alert["event"]["id"] for alert in deployment.alerts()}
     send(deployment, later(home, 2), attacks("10.9.9.2", 2))
     after = sources(alert for alert in deployment.alerts() if alert["event"]["id"] not in earlier)
@@ -87,7 +87,7 @@ def test_one_of_two_workers_learns_and_an_infection_does_not_become_normal(deplo
     send_until_sampled(deployment, unlabelled.filter(~quiet))
     send(deployment, unlabelled.filter(quiet))
     with Registry(deployment.settings) as registry:
-        version = workers[0].wait_until(lambda: registry.history().active, 200)
+        version = workers[0].wait_until(lambda: registry.history().active, LEARNING_TIMEOUT)
         assert list(registry.versions()) == [version]
         model = registry.load(version)
     assert sum(worker.serving(version).log.count("learned the site model") for worker in workers) == 1
@@ -102,7 +102,7 @@ def test_drift_is_shown_and_a_fresh_model_is_offered_but_not_activated(deploymen
     version = deployment.activate(replace(toy_model(), threshold=0.0, provenance={"method": "learn", "budget": 0.01}))
     worker = deployment.worker()
     send_until_sampled(deployment, Traffic().browsers(1000, 3600))
-    worker.wait_until(lambda: "is on offer" in state(deployment), 200)
+    worker.wait_until(lambda: "is on offer" in state(deployment), LEARNING_TIMEOUT)
     assert wait_until(lambda: worker.metric("flowwarden_drift_ratio")) == 100
     asked = [json.loads(line) for line in deployment.run("ask", "-n", 20).stdout.splitlines()]
     labels = "\n".join(json.dumps(flow | {"label": "benign"}) for flow in asked)
@@ -129,9 +129,9 @@ def test_a_fresh_model_is_tried_in_shadow_activated_and_rolled_back_when_it_brea
         assert registry.history().active == silent
 
         send_until_sampled(deployment, traffic.browsers(600, 6 * HOUR).filter(protocol=6))
-        worker.wait_until(lambda: registry.history().active == fresh, 200)
+        worker.wait_until(lambda: registry.history().active == fresh, LEARNING_TIMEOUT)
         send(deployment, later(traffic.browsers(600, 12 * HOUR), 1))  # now half of the flows are lookups
-        worker.wait_until(lambda: registry.history().active == silent, 200)
+        worker.wait_until(lambda: registry.history().active == silent, LEARNING_TIMEOUT)
         events = [it for it in registry.history().events if it.version]
     steps = [("activate", silent), ("shadow", fresh), ("activate", fresh), ("rollback", silent)]
     assert [(it.action, it.version) for it in events] == steps and {it.by for it in events} == {"learning"}
