@@ -124,8 +124,7 @@ def test_a_truncated_log_is_read_again_from_where_it_diverges(brokers, site):
             assert all(any(it[topic, number] == end for it in starts) for number, end in enumerate(ends))
 
 
-def test_a_transaction_that_hangs_on_a_coordinator_that_has_left_frees_its_thread(brokers, site, monkeypatch):
-    monkeypatch.setattr(checkpoint, "TIMEOUT", 4)
+def test_commits_go_on_when_their_coordinator_leaves_and_no_thread_is_left_behind(brokers, site):
     settings, offsets_topic = site.settings, "__consumer_offsets"
     create_on(settings, topic := settings.flow_topics[0], [[1]])
 
@@ -139,32 +138,26 @@ def test_a_transaction_that_hangs_on_a_coordinator_that_has_left_frees_its_threa
 
             wait_until(elected)
 
-    def hangs_and_is_freed():
-        def commit(offset):
+    def commit(offset):
+        with contextlib.suppress(checkpoint.NotCommitted):
             commits.commit([TopicPartition(topic, 0, offset)], [], membership)
-            commits.wait()
+            return commits.wait()
 
-        if not brokers[1].process():
-            brokers[1].start()
-        coordinate_on(2, 1)
-        with contextlib.closing(clients.consumer(settings, {})) as consumer:
-            membership = consumer.consumer_group_metadata()
-        others, committed = set(threading.enumerate()), []
-        commits = checkpoint.Checkpoint(settings, settings.group, [], committed.append)
-        site.lag()  # which waits for the new coordinator
-        commit(0)
-        (thread,) = {it for it in threading.enumerate() if it.name.startswith("commit")} - others
-        brokers[1].stop()
-        wait_until(lambda: len(commits.connect().list_topics(timeout=10).brokers) == 1)
-        with pytest.raises(checkpoint.NotCommitted, match="did not end"):
-            commit(1)
-        commit(2)
-        assert committed[-1] == {(topic, 0): 2}
-        thread.join(30)
-        return not thread.is_alive()
+    def commit_threads():
+        return {thread for thread in threading.enumerate() if thread.name.startswith("commit")}
 
-    # Only librdkafka can end its call, and once in a while it has not done so in that time.
-    assert hangs_and_is_freed() or hangs_and_is_freed()
+    coordinate_on(2, 1)
+    with contextlib.closing(clients.consumer(settings, {})) as consumer:
+        membership = consumer.consumer_group_metadata()
+    others, committed = commit_threads(), []
+    commits = checkpoint.Checkpoint(settings, settings.group, [], committed.append)
+    wait_until(lambda: commit(0))
+    brokers[1].stop()
+    wait_until(lambda: len(commits.connect().list_topics(timeout=30).brokers) == 1)
+    # The first try nearly always hangs in librdkafka. It need not: a connection may change state meanwhile.
+    wait_until(lambda: commit(1))
+    assert committed[-1] == {(topic, 0): 1}
+    wait_until(lambda: len(commit_threads() - others) == 1, message="the thread of the hung transaction is still there")
     coordinate_on(1)
 
 

@@ -15,7 +15,15 @@ from flowwarden.kafka.writer import REFUSALS, TopicWriter, Undelivered
 from flowwarden.settings.servers import ServerSettings
 
 TIMEOUT = 10
-MAX_IDLE = 10
+
+# If the group's coordinator has left the cluster, librdkafka waits without a time-out (its issues 5456 and 5511). It
+# asks for the new one only when one connection changes state while another is up. So the idle connection to the
+# transaction coordinator is closed, and requests for metadata, at most 12 seconds apart, keep another one open.
+_FIND_NEW_COORDINATOR = {
+    "connections.max.idle.ms": 20_000,
+    "topic.metadata.refresh.interval.ms": 4_000,
+    "metadata.max.age.ms": 900_000,  # the default, which would otherwise shrink with the interval
+}
 
 
 @dataclass(frozen=True)
@@ -95,11 +103,8 @@ class Checkpoint:
                 "batch.size": 512 << 10,
                 "queue.buffering.max.messages": 0,
                 "retry.backoff.ms": 10,
-                # If the group's coordinator has left the cluster, librdkafka waits without a time-out, and looks for
-                # the new one only when some connection changes state. This makes sure that one does.
-                "connections.max.idle.ms": MAX_IDLE * 1000,
             }
-            producer = clients.producer(self._settings, options)
+            producer = clients.producer(self._settings, options | _FIND_NEW_COORDINATOR)
             try:
                 producer.init_transactions(TIMEOUT)
             except KafkaException as error:
