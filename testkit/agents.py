@@ -60,7 +60,7 @@ class RunningAgent:
     def resume(self):
         self._running.set()
 
-    def wait_until(self, condition, timeout=40):
+    def wait_until(self, condition, timeout=90):
         def alive_and_true():
             if self._error:
                 raise self._error

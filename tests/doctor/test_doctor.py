@@ -10,8 +10,8 @@ from click.testing import CliRunner
 from flowwarden.commands import main
 from flowwarden.control.cache import redis_client
 from flowwarden.control.registry import Registry
-from flowwarden.doctor import cache, examine, host, topics, traffic
-from flowwarden.errors import UserError
+from flowwarden.doctor import broker, cache, examine, host, topics, traffic
+from flowwarden.errors import Unavailable, UserError
 from flowwarden.kafka.topics import Topic, ensure_topics
 from flowwarden.settings import Settings
 from flowwarden.stack import Stack
@@ -22,7 +22,7 @@ from flowwarden_model.network.architectures import Architecture
 from flowwarden_model.network.folded import FoldedNetwork
 from flowwarden_model.recipes import TableRecipe
 from flowwarden_model.tables.encodings import Number
-from testkit.harness import administrator, environment
+from testkit.harness import Deployment, administrator, environment, throwaway_stack
 from testkit.office import numbered_messages, toy_model
 
 
@@ -71,6 +71,21 @@ def test_with_no_servers_it_fails_and_says_how_to_start_them(tmp_path):
     for server in ("kafka", "redis"):
         assert re.search(f"fail +{server} .*{closed}.*FLOWWARDEN_{server.upper()}.*flowwarden stack up", result.output)
     assert "not checked" in result.output and "hunter2" not in result.output
+
+
+def test_one_broker_with_the_replication_factors_of_three_fails_once_and_is_told_them(tmp_path, monkeypatch):
+    monkeypatch.setattr(broker, "COORDINATOR_TIMEOUT", 1)
+    factors = {"offsets.topic.replication.factor": 3, "transaction.state.log.replication.factor": 3}
+    with throwaway_stack(tmp_path / "stack", factors) as stack, Deployment(stack, tmp_path) as deployment:
+        assert_one(examine(deployment.settings), "fail", "will not start one.*" + ".*".join(factors))
+
+
+def test_a_group_without_a_coordinator(deployment, monkeypatch):
+    def time_out(*_):
+        raise Unavailable("timed out")
+
+    monkeypatch.setattr(broker, "group_members", time_out)
+    assert_one(examine(deployment.settings), "fail", "no broker answers as the coordinator.*offsets.topic.replication")
 
 
 def test_one_dead_address_among_the_brokers_is_only_a_warning(deployment):

@@ -222,5 +222,5 @@ def test_records_lost_to_retention_and_a_silent_exporter_raise_alarms(deployment
     assert worker.metric("flowwarden_flows_total") == 50
     assert "retention deleted 150 messages" in worker.log
 
-    wait_until(lambda: worker.metric("flowwarden_exporter_silent", exporter="demo"))
-    assert "'demo' has sent nothing" in worker.log
+    wait_until(lambda: "'demo' has sent nothing" in worker.log)
+    assert worker.metric("flowwarden_exporter_silent", exporter="demo")

@@ -10,11 +10,15 @@ from confluent_kafka import KafkaError, KafkaException
 from flowwarden.doctor.result import CheckResult
 from flowwarden.errors import Unavailable
 from flowwarden.kafka import clients, diagnosis
-from flowwarden.kafka.groups import group_members, group_positions, store_offsets
+from flowwarden.kafka.groups import COORDINATOR_TIMEOUT, group_members, group_positions, store_offsets
 from flowwarden.settings import Settings
 from flowwarden.worker.topics import worker_groups
 
 QUIET = {"log_level": 0}
+TOO_FEW_BROKERS = (
+    "With fewer than three brokers, lower their offsets.topic.replication.factor, "
+    "transaction.state.log.replication.factor and transaction.state.log.min.isr."
+)
 
 
 def check_connection(settings: Settings) -> Iterator[CheckResult]:
@@ -58,22 +62,25 @@ def check_group(settings: Settings) -> Iterator[CheckResult]:
 def _check_transactions(settings: Settings) -> Iterator[CheckResult]:
     producer = clients.producer(settings, QUIET | {"transactional.id": f"{settings.group}-{uuid.uuid4().hex}"})
     try:
-        producer.init_transactions(clients.CONNECT_TIMEOUT)
+        producer.init_transactions(COORDINATOR_TIMEOUT)
     except KafkaException as error:
-        if error.args[0].code() == KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED:
-            fix = f"Allow Write on the transactional ids that start with {settings.group}-."
-        else:
-            fix = (
-                "The brokers must support them; with fewer than three, lower their "
-                "transaction.state.log.replication.factor and transaction.state.log.min.isr."
-            )
-        yield CheckResult("fail", "group", f"workers commit in transactions, and Kafka will not start one. {fix}")
+        problem = "workers commit in transactions, and Kafka will not start one."
+        if error.args[0].code() != KafkaError.TRANSACTIONAL_ID_AUTHORIZATION_FAILED:
+            # This ends the check, since the groups would most likely take as long to fail for the same cause.
+            raise Unavailable(f"{problem} The brokers must support them. {TOO_FEW_BROKERS}") from error
+        fix = f"Allow Write on the transactional ids that start with {settings.group}-."
+        yield CheckResult("fail", "group", f"{problem} {fix}")
 
 
 def _may_join(settings: Settings, group: str) -> bool:
     """Kafka lists our rights only on a group that exists, so try a commit: one for an unknown topic stores nothing."""
     try:
         group_members(settings, group)  # waits for the group's coordinator
+    except clients.AccessDenied:
+        return False
+    except Unavailable as error:
+        raise Unavailable(f"no broker answers as the coordinator of {group}. {TOO_FEW_BROKERS}") from error
+    try:
         store_offsets(settings, group, f"{settings.group}-{uuid.uuid4().hex}", {0: 0})
     except Unavailable as error:
         return not isinstance(error, clients.AccessDenied)
