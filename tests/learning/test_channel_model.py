@@ -24,6 +24,7 @@ from flowwarden.scoring.models import open_channel_model
 from flowwarden.settings import Settings
 from flowwarden.worker.learning.channel_leader import ChannelLeader
 from testkit.attack_traffic import Traffic, mixed
+from testkit.harness import LEARNING_TIMEOUT
 from testkit.office import toy_model
 
 POLLER, IMPLANT = "10.0.9.4", "10.0.9.5"
@@ -117,7 +118,7 @@ def test_a_poller_marked_wrong_stops_its_incidents_and_another_beacon_is_still_f
         leader = ChannelLeader(deployment.settings, registry)
         assert leader.due() is None
         feedback.store(deployment.settings, feed, {poller["event"]["id"]: marked})
-        worker.wait_until(lambda: standing().keys() == {IMPLANT}, 100)
+        worker.wait_until(lambda: standing().keys() == {IMPLANT}, LEARNING_TIMEOUT)
         model = registry.load(registry.history(CHANNELS).active)
         assert "libtorch" not in " ".join(it.path for it in psutil.Process(worker.process.pid).memory_maps())
         worker.kill()
