@@ -1,15 +1,18 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/.installed
+COMPILED := .venv/.compiled
 BENCHMARKS := speed.worker speed.operation speed.formats speed.files speed.scoring speed.console speed.hosts speed.site_cost \
 	detection.incidents detection.site detection.site_stability detection.sites detection.captures detection.rita
 # Without OPTIONS, each benchmark gives the figures that the docs publish.
 OPTIONS.detection.sites := --held-out --seeds 1002
 OPTIONS.detection.rita := --held-out --shape office hospital shop
 
-.PHONY: install demo test check bench faults fuzz docs lock clean
+.PHONY: packages install demo test check bench faults fuzz docs lock clean
 
-install: $(INSTALLED)
+install: $(COMPILED)
+
+packages: $(INSTALLED)
 
 # The CPU build of torch is 200 MB where the default one, with CUDA, is 3 GB. TORCH=auto matches the machine's GPU.
 TORCH ?= cpu
@@ -21,6 +24,9 @@ $(INSTALLED): pyproject.toml requirements.lock
 	@echo "Installing the pinned dependencies"
 	@$(PINNED) --torch-backend $(TORCH) 2>/dev/null || { echo "No $(TORCH) build of torch within reach; taking the default one"; $(PINNED); }
 	$(BIN)/python -m compileall -q streams model
+	touch $@
+
+$(COMPILED): $(INSTALLED)
 	$(BIN)/flowwarden compile
 	touch $@
 
@@ -31,7 +37,7 @@ demo: install
 test: install
 	$(BIN)/pytest --numprocesses 3 --dist loadfile
 
-check: install
+check: packages
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
